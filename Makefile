@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DECLARATIONS := $(shell find reactor -name '*.pxd')
+COMPILED := $(DECLARATIONS) $(wildcard $(DECLARATIONS:.pxd=.py)) \
+	$(shell find reactor -name '*.pyx' -o -name '*.[ch]')
+
+.PHONY: run test lint bench build clean
+
+run: build
+	$(BIN)/python examples/tour.py
+
+test: build $(VENV)/.extra-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: build $(VENV)/.extra-bench
+	$(BIN)/python -m tests.bench $(ARGS)
+
+build: $(VENV)/.built
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+	find reactor -name '*.so' -delete
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'setuptools>=77' 'Cython>=3.1,<4'
+	@echo "Compiling the engine. The first build takes a minute or two."
+	$(BIN)/pip install -q --no-build-isolation -e .
+	@touch $@
+
+$(VENV)/.built: $(VENV)/.installed setup.py $(COMPILED)
+	$(BIN)/python setup.py -q build_ext --inplace
+	@touch $@
+
+$(VENV)/.extra-%: $(VENV)/.installed
+	$(BIN)/pip install -q --no-build-isolation -e '.[$*]'
+	@touch $@

@@ -1,0 +1,95 @@
+"""Makes the loop's own descriptors: all close-on-exec, none blocking, each a plain number.
+
+linuxfd's classes know only two clocks and do not close fd 0, so this calls the functions beneath them.
+"""
+
+import errno
+import os
+import select
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from linuxfd import eventfd_c, signalfd_c, timerfd_c
+
+_FLAGS = os.O_CLOEXEC | os.O_NONBLOCK  # EFD_*, TFD_* and SFD_* have these values.
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
+
+
+def failure(code: int | None, action: str, cause: str = "") -> OSError:
+    """The OSError for `code`, saying what was being done."""
+    return OSError(code, f"cannot {action}: {cause or os.strerror(code or 0)}")
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise failure(error.errno, action, error.strerror or str(error)) from None
+
+
+def is_refusal(error: OSError) -> bool:
+    """Whether the kernel will not make such a descriptor at all, as opposed to having run out."""
+    return error.errno not in _SHORTAGES
+
+
+def _make(kind: str, create: Callable[..., int], *arguments: object) -> int:
+    with explained(f"create {kind}"):
+        return create(*arguments)
+
+
+def new_epoll() -> select.epoll:
+    with explained("create an epoll set"):
+        return select.epoll()
+
+
+def new_eventfd() -> int:
+    return _make("an eventfd", eventfd_c.eventfd, 0, _FLAGS)
+
+
+def new_timerfd(clock: int) -> int:
+    return _make("a timerfd", timerfd_c.timerfd_create, clock, _FLAGS)
+
+
+def new_signalfd() -> int:
+    return _make("a signalfd", signalfd_c.signalfd, -1, (), _FLAGS)
+
+
+def set_signalfd(fd: int, signals: Iterable[int]) -> None:
+    with explained("change the signalfd"):
+        signalfd_c.signalfd(fd, tuple(signals), _FLAGS)
+
+
+def new_pipe() -> tuple[int, int]:
+    with explained("create a pipe"):
+        return os.pipe2(_FLAGS)
+
+
+def new_socketpair() -> tuple[int, int]:
+    with explained("create a socket pair"):
+        try:
+            reader, writer = socket.socketpair()
+        except OSError as error:
+            if not is_refusal(error):
+                raise
+            reader, writer = loopback_pair()
+    reader.setblocking(False)
+    writer.setblocking(False)
+    return reader.detach(), writer.detach()
+
+
+def loopback_pair() -> tuple[socket.socket, socket.socket]:
+    """Two connected TCP sockets, for where AF_UNIX is not allowed."""
+    with socket.create_server(("127.0.0.1", 0), backlog=1) as listener, ExitStack() as undo:
+        near = undo.enter_context(socket.socket())
+        near.connect(listener.getsockname())
+        far, caller = listener.accept()
+        undo.enter_context(far)
+        # Any local process could have connected first.
+        if caller != near.getsockname():
+            raise ConnectionAbortedError(errno.ECONNABORTED, f"{caller} connected in place of our own socket")
+        for end in (near, far):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        undo.pop_all()
+    return near, far

@@ -1,0 +1,73 @@
+/* System calls in the shapes that the engine uses. None of them allocates or needs the GIL. */
+#ifndef REACTOR_NATIVE_H
+#define REACTOR_NATIVE_H
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/timerfd.h>
+#include <time.h>
+#include <unistd.h>
+
+#define RX_SECOND INT64_C(1000000000)
+#define RX_MILLISECOND INT64_C(1000000)
+#define RX_NEVER INT64_MAX
+
+static inline int64_t rx_now(int clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * RX_SECOND + now.tv_nsec;
+}
+
+/* Returns 0 or an errno value. */
+static inline int rx_set_timerfd(int fd, int64_t deadline)
+{
+    struct itimerspec when = {0};
+    if (deadline != RX_NEVER) {
+        /* A timerfd set to zero is disarmed, so an overdue deadline becomes the earliest valid one. */
+        deadline = deadline < 1 ? 1 : deadline;
+        when.it_value.tv_sec = deadline / RX_SECOND;
+        when.it_value.tv_nsec = deadline % RX_SECOND;
+    }
+    return timerfd_settime(fd, TFD_TIMER_ABSTIME, &when, NULL) ? errno : 0;
+}
+
+/* Returns 0 or an errno value. */
+static inline int rx_epoll_ctl(int epoll, int operation, int fd, uint32_t events, uint64_t token)
+{
+    struct epoll_event event = {.events = events, .data.u64 = token};
+    return epoll_ctl(epoll, operation, fd, &event) ? errno : 0;
+}
+
+/* Returns the earlier setting, or -errno. */
+static inline int rx_set_subreaper(bool wanted)
+{
+    int earlier;
+    if (prctl(PR_GET_CHILD_SUBREAPER, &earlier) || prctl(PR_SET_CHILD_SUBREAPER, (unsigned long)wanted))
+        return -errno;
+    return earlier;
+}
+
+static inline bool rx_is_open(int fd)
+{
+    return fcntl(fd, F_GETFD) >= 0;
+}
+
+/* A non-blocking eventfd fails only when it is already readable (here) or already quiet (below). */
+static inline bool rx_raise_eventfd(int fd)
+{
+    uint64_t one = 1;
+    return write(fd, &one, sizeof one) > 0;
+}
+
+static inline bool rx_clear_eventfd(int fd)
+{
+    uint64_t count;
+    return read(fd, &count, sizeof count) > 0;
+}
+
+#endif

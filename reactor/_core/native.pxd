@@ -1,0 +1,50 @@
+# The C that compiled modules call as `c.name`. native.pyi says the same to mypy.
+from cpython.mem cimport PyMem_Free as free, PyMem_Realloc
+from cpython.exc cimport PyErr_CheckSignals as run_python_signal_handlers
+from libc.errno cimport errno
+from libc.math cimport ceil, isnan
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from posix.unistd cimport close
+
+cdef extern from "Python.h":
+    unsigned long thread_id "PyThread_get_thread_ident"()
+
+cdef extern from "native.h" nogil:
+    ctypedef bint flag "bool"
+    ctypedef union epoll_data "epoll_data_t":
+        uint64_t u64
+    cdef struct epoll_event:
+        uint32_t events
+        epoll_data data
+
+    const int64_t SECOND "RX_SECOND", MILLISECOND "RX_MILLISECOND", NEVER "RX_NEVER"
+    const uint32_t EPOLLIN, EPOLLOUT, EPOLLRDHUP, EPOLLHUP, EPOLLERR, EPOLLET
+    enum: EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL, CLOCK_MONOTONIC
+    enum: EAGAIN, EEXIST, EINTR, ENOENT, ENOSPC, EBADF, EPERM
+
+    int64_t now "rx_now"(int clock)
+    int set_timerfd "rx_set_timerfd"(int fd, int64_t deadline)
+    int epoll_ctl "rx_epoll_ctl"(int epoll, int operation, int fd, uint32_t events, uint64_t token)
+    int set_subreaper "rx_set_subreaper"(bint wanted)
+    bint is_open "rx_is_open"(int fd)
+    bint raise_eventfd "rx_raise_eventfd"(int fd)
+    bint clear_eventfd "rx_clear_eventfd"(int fd)
+
+cdef struct key:
+    int64_t deadline
+    uint64_t order
+
+cdef inline void *_resize(void *memory, size_t size) except NULL:
+    memory = PyMem_Realloc(memory, size)
+    if not memory:
+        raise MemoryError
+    return memory
+
+cdef inline key *resize_keys(key *keys, size_t count) except NULL:
+    return <key *>_resize(keys, count * sizeof(key))
+
+cdef inline epoll_event *resize_events(epoll_event *events, size_t count) except NULL:
+    return <epoll_event *>_resize(events, count * sizeof(epoll_event))
+
+cdef inline int64_t to_int(double number) noexcept:
+    return <int64_t>number

@@ -1,0 +1,1 @@
+# Compiled so that no KeyboardInterrupt can come between reaping a child and recording its status.

@@ -1,0 +1,194 @@
+"""The process's watched children, shared by all its loops. Only watched pids are reaped, unless asked."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections import deque
+from contextlib import suppress
+from subprocess import Popen
+from typing import Any
+
+from sortedcontainers import SortedDict
+
+from reactor._core import channel as native
+from reactor._core import descriptors
+from reactor._core.channel import Channel
+from reactor._core.disposition import is_ignored
+from reactor._core.per_process import PerProcess
+
+_PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
+MOST_ORPHANS = 65536
+_inherited_ignore = is_ignored(signal.SIGCHLD)
+
+
+class Inbox:
+    """Where one loop finds the exits that any loop reaped. It refers to no loop."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.suspects: set[int] = set()  # Pids worth a look of their own.
+        self.exits: list[Process] = []
+        self.orphans: deque[Process] = deque()
+
+
+class Process:
+    def __init__(self, pid: int, popen: Popen[Any] | None = None) -> None:
+        self.pid = pid
+        self.popen = popen
+        self.reaped = False
+        self.status: int | None = None  # As waitpid gives it. None if other code took it.
+        self.returncode: int | None = None
+        self.inboxes: list[Inbox] = []
+
+
+class ProcessTable:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.by_pid: SortedDict[int, Process] = SortedDict()
+        self.adopter: Inbox | None = None  # Takes the children that nobody watches.
+
+    def watch(self, pid: int, popen: Popen[Any] | None, inbox: Inbox) -> Process:
+        with self.lock:
+            if popen is not None and popen.returncode is not None:
+                process = Process(pid, popen)
+                process.inboxes.append(inbox)
+                self._finish(process, None, None)
+                return process
+            try:
+                # The child stays a zombie until the loop's turn, as its parent may expect.
+                exited = os.waitid(os.P_PID, pid, _PEEK) is not None
+            except ChildProcessError as error:
+                cause = "it is not a child of this process, or has already been reaped"
+                raise descriptors.failure(error.errno, f"watch pid {pid}", cause) from None
+            process = self.by_pid.setdefault(pid, Process(pid))
+            process.popen = process.popen or popen
+            if inbox not in process.inboxes:
+                process.inboxes.append(inbox)
+            if exited:
+                inbox.suspects.add(pid)
+                inbox.channel.poke()
+            return process
+
+    def forget_reused(self, pid: int) -> None:
+        """A new child has this pid, so the old one was reaped by other code."""
+        if pid in self.by_pid:
+            self._finish(self.by_pid[pid], None, None)
+
+    def leave(self, inbox: Inbox) -> None:
+        with self.lock:
+            for process in list(self.by_pid.values()):
+                if inbox in process.inboxes:
+                    process.inboxes.remove(inbox)
+                    if not process.inboxes:
+                        del self.by_pid[process.pid]
+
+    def reap(self, reaper: Inbox) -> None:
+        """Reaps what has exited. Signals merge, so one SIGCHLD may stand for any number of children."""
+        with self.lock:
+            while reaper.suspects:
+                if (process := self.by_pid.get(reaper.suspects.pop())) is not None:
+                    self._probe(process, reaper)
+            while (pid := _first_zombie()) is not None:
+                process = self.by_pid.get(pid)
+                if process is None and self.adopter is not None:
+                    if not self._adopt(pid, self.adopter):
+                        return self.scan(reaper)
+                elif process is None or not self._probe(process, reaper):
+                    # Somebody else's zombie is at the head, and hides any behind it.
+                    return self.scan(reaper)
+
+    def scan(self, reaper: Inbox, patient: bool = True) -> None:
+        with self.lock:
+            for process in list(self.by_pid.values()):
+                self._probe(process, reaper, patient)
+
+    def _probe(self, process: Process, reaper: Inbox, patient: bool = True) -> bool:
+        """Reaps the process if it has exited, and returns whether it is gone."""
+        popen = process.popen
+        try:
+            if popen is None:
+                pid, status = os.waitpid(process.pid, os.WNOHANG)
+                if not pid:
+                    return False
+            else:
+                # The Popen must do the reaping: to one that finds its child gone, the status is 0.
+                result = os.waitid(os.P_PID, process.pid, _PEEK)
+                if result is None or popen.poll() is None:
+                    return False
+                status = _wait_status(result)
+        except ChildProcessError:
+            if patient and popen is not None and popen.returncode is None:
+                return False  # A thread in Popen.wait may be about to record it.
+            self._finish(process, None, reaper)
+        else:
+            self._finish(process, status, reaper)
+        return True
+
+    def _adopt(self, pid: int, adopter: Inbox) -> bool:
+        if len(adopter.orphans) >= MOST_ORPHANS:
+            return False  # The rest can wait as zombies.
+        with suppress(ChildProcessError):
+            orphan = Process(pid)
+            orphan.returncode = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            adopter.orphans.append(orphan)
+            adopter.channel.poke()
+        return True
+
+    def _finish(self, process: Process, status: int | None, reaper: Inbox | None) -> None:
+        if status is None and process.popen is not None and process.popen.returncode is not None:
+            returncode = process.popen.returncode
+            status = -returncode if returncode < 0 else returncode << 8
+        process.reaped = True
+        process.status = status
+        process.returncode = None if status is None else os.waitstatus_to_exitcode(status)
+        for inbox in process.inboxes:
+            inbox.exits.append(process)
+            if inbox is not reaper:
+                inbox.channel.poke()
+        if self.by_pid.get(process.pid) is process:
+            del self.by_pid[process.pid]
+
+    def send_signal(self, process: Process, signo: int) -> bool:
+        with self.lock:
+            if process.reaped:
+                return False
+            try:
+                os.waitid(os.P_PID, process.pid, _PEEK)
+            except ChildProcessError:
+                return False
+            os.kill(process.pid, signo)
+            return True
+
+
+_table = PerProcess(ProcessTable)
+
+
+def table() -> ProcessTable:
+    return _table.get()
+
+
+def _first_zombie() -> int | None:
+    try:
+        result = os.waitid(os.P_ALL, 0, _PEEK)
+    except ChildProcessError:
+        return None
+    return None if result is None else result.si_pid
+
+
+def _wait_status(result: os.waitid_result) -> int:
+    if result.si_code == os.CLD_EXITED:
+        return result.si_status << 8
+    return result.si_status | (0x80 if result.si_code == os.CLD_DUMPED else 0)
+
+
+def undo_inherited_ignore() -> None:
+    """With SIGCHLD ignored the kernel discards exit statuses, even of children not yet watched."""
+    global _inherited_ignore
+    if _inherited_ignore and is_ignored(signal.SIGCHLD):
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        else:
+            native.set_ignored(signal.SIGCHLD, False)
+    _inherited_ignore = False

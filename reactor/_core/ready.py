@@ -1,0 +1,103 @@
+"""The ready queue: what has been collected and waits to be called."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sortedcontainers import SortedDict
+
+
+class Entry:
+    """Something that can be called from the queue. It is its own list node, so queueing allocates nothing."""
+
+    _previous: Any  # An Entry while queued, else None.
+    _next: Any
+    _priority: int
+    _active: bool
+    _keep_alive: bool
+    _hidden: bool
+
+    def _fire(self) -> None:
+        raise NotImplementedError
+
+    def _unqueue(self) -> None:
+        if self._next is not None:
+            self._previous._next = self._next
+            self._next._previous = self._previous
+            self._previous = self._next = None
+
+
+class Lane(Entry):
+    """The entries of one priority, oldest first: a ring in which the lane itself marks both ends."""
+
+    def __init__(self, priority: int) -> None:
+        self._priority = priority
+        self._previous = self._next = self
+
+    def pop(self) -> Entry:
+        entry: Entry = self._next
+        entry._unqueue()
+        return entry
+
+
+def _insert(entry: Entry, previous: Entry, following: Entry) -> None:
+    entry._previous = previous
+    entry._next = following
+    previous._next = following._previous = entry
+
+
+class ReadyQueue:
+    """One lane per priority, and one for what must wait until the next turn. Queueing twice does nothing."""
+
+    def __init__(self) -> None:
+        self._usual = Lane(0)
+        self._later = Lane(0)
+        self._by_priority = SortedDict({0: self._usual})
+        self._lanes = [self._usual]
+
+    def prepare(self, priority: int) -> None:
+        """Makes the lane ahead of its use, so that collecting cannot fail halfway."""
+        if priority != 0 and priority not in self._by_priority:
+            self._by_priority[priority] = Lane(priority)
+            self._lanes = list(self._by_priority.values())
+
+    def _lane(self, priority: int) -> Lane:
+        if priority == 0:
+            return self._usual
+        return self._by_priority[priority]
+
+    def push(self, entry: Entry) -> None:
+        if entry._next is None:
+            lane = self._lane(entry._priority)
+            _insert(entry, lane._previous, lane)
+
+    def push_front(self, entry: Entry) -> None:
+        if entry._next is None:
+            lane = self._lane(entry._priority)
+            _insert(entry, lane, lane._next)
+
+    def defer(self, entry: Entry) -> None:
+        if entry._next is None:
+            _insert(entry, self._later._previous, self._later)
+
+    def begin_turn(self) -> None:
+        while self._later._next is not self._later:
+            self.push(self._later.pop())
+
+    def most_urgent(self) -> Lane | None:
+        for lane in self._lanes:
+            if lane._next is not lane:
+                return lane
+        return None
+
+    def has_work(self) -> bool:
+        return self._later._next is not self._later or self.most_urgent() is not None
+
+    def entries(self) -> list[Entry]:
+        found = []
+        for lane in [*self._lanes, self._later]:
+            entry = lane._next
+            while entry is not lane:
+                found.append(entry)
+                entry = entry._next
+        return found

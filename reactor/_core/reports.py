@@ -1,0 +1,26 @@
+"""What a loop tells about itself."""
+
+from typing import NamedTuple
+
+
+class WatcherInfo(NamedTuple):
+    """One row of `Loop.describe`."""
+
+    kind: str
+    name: str | None
+    subject: str  # Such as "fd 5", "SIGHUP" or "pid 4242".
+    state: str  # "waiting" for its event, or "ready" to be called.
+    deadline: float | None  # On the timer's own clock.
+    priority: int
+    keep_alive: bool
+
+
+class LoopStats(NamedTuple):
+    """Counts since the loop was made."""
+
+    turns: int
+    callbacks: int
+    busy_time: float  # Seconds spent running, less those spent waiting.
+    signals: int
+    signals_caught: int  # Those that went through a handler.
+    signal_overflows: int  # Those that found a queue full, and were merged or lost their details.

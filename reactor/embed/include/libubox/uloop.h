@@ -1,0 +1,2 @@
+/* For code that includes <libubox/uloop.h>. */
+#include "../uloop.h"

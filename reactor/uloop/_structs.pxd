@@ -1,0 +1,58 @@
+cimport cython
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+from reactor._core cimport native as c
+from reactor._core.clock cimport Alarm, nanoseconds
+from reactor._core.poller cimport FdWatcher
+from reactor._core.reaper cimport ChildWatcher
+from reactor._core.signals cimport SignalWatcher
+from reactor._core.watcher cimport checked_callback
+
+cdef extern from "uloop.h":
+    enum:
+        C_READ "ULOOP_READ"
+        C_WRITE "ULOOP_WRITE"
+        C_EDGE_TRIGGER "ULOOP_EDGE_TRIGGER"
+        C_BLOCKING "ULOOP_BLOCKING"
+        C_EVENT_BUFFERED "ULOOP_EVENT_BUFFERED"
+        C_ERROR_CB "ULOOP_ERROR_CB"
+    cdef struct uloop_fd
+    ctypedef void (*uloop_fd_handler)(uloop_fd *, unsigned) noexcept
+    cdef struct uloop_fd:
+        uloop_fd_handler cb
+        int fd
+        c.flag eof, error, registered
+        uint8_t flags
+
+cdef optional_callback(callback)
+
+cdef class UloopFd
+
+cdef class FdHooks:
+    cdef object _hook
+    cdef uloop_fd_handler *_c_hook
+
+    cdef _announce(self, UloopFd sock, unsigned flags)
+
+cdef class UloopFd(FdWatcher):
+    cdef uloop_fd *_c
+    cdef uloop_fd[1] _own
+    cdef FdHooks _hooks
+    cdef bint _in_callback
+
+    cdef _delete(self)
+    cdef _call(self, unsigned events)
+
+cdef class UloopTimeout(Alarm):
+    cdef int64_t _time
+
+cdef class UloopInterval(Alarm):
+    cdef public uint64_t expirations
+
+cdef class UloopProcess(ChildWatcher):
+    cdef public int pid
+    cdef set _unwatched
+
+    cdef int _finish(self) except? -2
+
+cdef class UloopSignal(SignalWatcher):
+    cdef public int signo

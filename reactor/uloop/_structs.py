@@ -1,0 +1,267 @@
+"""uloop's structs. Each is one of the engine's watchers, with C's fields and C's way of calling back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from reactor._core.clock import Alarm
+from reactor._core.poller import FdWatcher
+from reactor._core.reaper import ChildWatcher
+from reactor._core.signals import SignalWatcher
+
+if TYPE_CHECKING:
+    from reactor._core import native as c
+    from reactor._core.clock import nanoseconds
+    from reactor._core.native import C_BLOCKING, C_EDGE_TRIGGER, C_ERROR_CB, C_EVENT_BUFFERED, C_READ, C_WRITE
+    from reactor._core.watcher import checked_callback
+
+ULOOP_READ = C_READ
+ULOOP_WRITE = C_WRITE
+ULOOP_EDGE_TRIGGER = C_EDGE_TRIGGER
+ULOOP_BLOCKING = C_BLOCKING
+ULOOP_EVENT_BUFFERED = C_EVENT_BUFFERED
+ULOOP_ERROR_CB = C_ERROR_CB
+ULOOP_EVENT_MASK = C_READ | C_WRITE
+
+Callback = Callable[..., object] | None
+
+
+def optional_callback(callback: Any) -> Any:
+    return None if callback is None else checked_callback(callback)
+
+
+class FdHooks:
+    """`uloop_fd_set_cb`, of which Python and C each have their own."""
+
+    _hook: Callback
+    _c_hook: Any
+
+    def _announce(self, sock: UloopFd, flags: int) -> None:
+        if self._c_hook and self._c_hook[0]:
+            self._c_hook[0](sock._c, flags)
+        if self._hook is not None:
+            self._hook(sock, flags)
+
+
+class UloopFd(FdWatcher):
+    """struct uloop_fd. Calls `cb(u, events)`."""
+
+    _c: Any  # The fields: our own struct, or a C caller's.
+    _own: Any
+    _hooks: FdHooks
+    _in_callback: bool
+
+    def __cinit__(self) -> None:
+        self._c = self._own
+
+    def __init__(self, *, cb: Callback = None, fd: int = 0) -> None:
+        self._callback = optional_callback(cb)
+        self._c.fd = fd
+
+    def _delete(self) -> None:
+        try:
+            self._hooks._announce(self, 0)
+        finally:
+            self._deactivate()
+
+    def _detach(self) -> None:
+        self._c.registered = False
+        self._c.flags = 0
+        self._in_callback = False
+        FdWatcher._detach(self)
+
+    def _fire(self) -> None:
+        edge = self._interest & c.EPOLLET
+        if edge and self._in_callback:
+            return  # A nested run. The event stays in `_fired` until the outer call returns.
+        fired = self._take()
+        if fired & c.EPOLLRDHUP:
+            self._c.eof = True
+        if fired & (c.EPOLLERR | c.EPOLLHUP):
+            self._c.error = True
+            if not self._c.flags & C_ERROR_CB:
+                self._delete()
+        events = (C_READ if fired & c.EPOLLIN else 0) | (C_WRITE if fired & c.EPOLLOUT else 0)
+        if not edge:
+            return self._call(events)
+        self._in_callback = self._active
+        try:
+            self._call(events)
+        finally:
+            if self._in_callback and self._fired:
+                self._loop._ready.push_front(self)
+            self._in_callback = False
+
+    def _call(self, events: int) -> None:
+        if self._callback is not None:
+            self._callback(self, events)
+
+    @property
+    def fd(self) -> int:
+        return int(self._c.fd)
+
+    @fd.setter
+    def fd(self, fd: int) -> None:
+        self._c.fd = fd
+
+    @property
+    def eof(self) -> bool:
+        return bool(self._c.eof)
+
+    @eof.setter
+    def eof(self, eof: bool) -> None:
+        self._c.eof = eof
+
+    @property
+    def error(self) -> bool:
+        return bool(self._c.error)
+
+    @error.setter
+    def error(self, error: bool) -> None:
+        self._c.error = error
+
+    @property
+    def registered(self) -> bool:
+        return bool(self._c.registered)
+
+    @registered.setter
+    def registered(self, registered: bool) -> None:
+        self._c.registered = registered
+
+    @property
+    def flags(self) -> int:
+        return int(self._c.flags)
+
+    @flags.setter
+    def flags(self, flags: int) -> None:
+        self._c.flags = flags
+
+    @property
+    def cb(self) -> Any:
+        return self._callback
+
+    @cb.setter
+    def cb(self, cb: Callback) -> None:
+        self._callback = optional_callback(cb)
+
+
+class UloopTimeout(Alarm):
+    """struct uloop_timeout. Calls `cb(t)`."""
+
+    _time: int
+
+    def __init__(self, *, cb: Callback = None, time: float | None = None) -> None:
+        self._callback = optional_callback(cb)
+        self._time = 0 if time is None else nanoseconds(time)
+
+    def _fire(self) -> None:
+        self._deactivate()
+        if self._callback is not None:
+            self._callback(self)
+
+    @property
+    def time(self) -> float:
+        """The deadline, in seconds of `time.monotonic()`."""
+        return self._time / 1e9
+
+    @time.setter
+    def time(self, seconds: float) -> None:
+        self._time = nanoseconds(seconds)
+
+    @property
+    def pending(self) -> bool:
+        return self._active != 0
+
+    @property
+    def cb(self) -> Any:
+        return self._callback
+
+    @cb.setter
+    def cb(self, cb: Callback) -> None:
+        self._callback = optional_callback(cb)
+
+
+class UloopInterval(Alarm):
+    """struct uloop_interval. Calls `cb(i)`. `expirations` counts periods, the missed ones too."""
+
+    def __init__(self, *, cb: Callback = None, expirations: int = 0) -> None:
+        self._callback = optional_callback(cb)
+        self.expirations = expirations
+
+    def _fire(self) -> None:
+        self._advance()
+        self.expirations += 1 + self._missed
+        if self._callback is not None:
+            self._callback(self)
+
+    @property
+    def cb(self) -> Any:
+        return self._callback
+
+    @cb.setter
+    def cb(self, cb: Callback) -> None:
+        self._callback = optional_callback(cb)
+
+
+class UloopProcess(ChildWatcher):
+    """struct uloop_process. Calls `cb(p, status)` with waitpid's status, or -1 if other code took it."""
+
+    _unwatched: set[UloopProcess] | None  # Where it waits in vain, if uloop_handle_sigchld is off.
+
+    def __init__(self, *, cb: Callback = None, pid: int = 0) -> None:
+        self._callback = optional_callback(cb)
+        self.pid = pid
+
+    def _detach(self) -> None:
+        if self._unwatched is None:
+            ChildWatcher._detach(self)
+        else:
+            self._unwatched.remove(self)
+
+    def _finish(self) -> int:
+        self._deactivate()
+        status: int | None = self._process.status
+        return -1 if status is None else status
+
+    def _fire(self) -> None:
+        status = self._finish()
+        if self._callback is not None:
+            self._callback(self, status)
+
+    @property
+    def pending(self) -> bool:
+        return self._active != 0
+
+    @property
+    def cb(self) -> Any:
+        return self._callback
+
+    @cb.setter
+    def cb(self, cb: Callback) -> None:
+        self._callback = optional_callback(cb)
+
+
+class UloopSignal(SignalWatcher):
+    """struct uloop_signal. Calls `cb(s)` once for all the deliveries of a turn."""
+
+    def __init__(self, *, cb: Callback = None, signo: int = 0) -> None:
+        self._callback = optional_callback(cb)
+        self.signo = signo
+
+    def _fire(self) -> None:
+        self._dispatched()
+        if self._callback is not None:
+            self._callback(self)
+
+    @property
+    def pending(self) -> bool:
+        return self._active != 0
+
+    @property
+    def cb(self) -> Any:
+        return self._callback
+
+    @cb.setter
+    def cb(self, cb: Callback) -> None:
+        self._callback = optional_callback(cb)

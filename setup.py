@@ -1,0 +1,59 @@
+"""Compiles every module that has a `.pxd` file beside it, and every `.pyx` file."""
+
+import os
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+PACKAGE = Path("reactor")
+HEADERS = sorted(PACKAGE.rglob("*.h"))
+C_SOURCES = {
+    "reactor._core.channel": ["reactor/_core/guard.c"],
+    "reactor._core.launcher": ["reactor/_core/launch.c"],
+}
+DIRECTIVES = {
+    "language_level": 3,
+    "annotation_typing": False,  # Annotations are for mypy. C types come from the .pxd files.
+    "infer_types": True,
+    "nonecheck": True,  # A half-built object raises instead of crashing.
+    "auto_pickle": False,
+    "binding": False,
+    "embedsignature": True,
+    "embedsignature.format": "clinic",
+}
+
+
+class IncrementalBuild(build_ext):
+    """Builds on every core, and keeps an editable install's objects for the next build."""
+
+    def run(self) -> None:
+        self.parallel = os.cpu_count()
+        if self.inplace:
+            self.build_lib, self.build_temp = "build/inplace", "build/objects"
+        super().run()
+
+
+def extension(source: Path) -> Extension:
+    name = ".".join(source.with_suffix("").parts)
+    return Extension(
+        name,
+        [str(source), *C_SOURCES.get(name, [])],
+        depends=[str(header) for header in HEADERS],
+        include_dirs=["reactor/_core", "reactor/embed", "reactor/embed/include"],
+        extra_compile_args=["-O2", "-g1", "-fvisibility=hidden", "-Wno-array-bounds"],
+    )
+
+
+sources = [path for path in PACKAGE.rglob("*.py") if path.with_suffix(".pxd").exists()]
+setup(
+    cmdclass={"build_ext": IncrementalBuild},
+    ext_modules=cythonize(
+        [extension(source) for source in sorted([*sources, *PACKAGE.rglob("*.pyx")])],
+        build_dir="build/c",
+        compiler_directives=DIRECTIVES,
+        # Modules import C names for mypy's sake only. Cython has them from the .pxd files.
+        compile_time_env={"TYPE_CHECKING": False},
+    ),
+)

@@ -1,0 +1,115 @@
+"""Dispatch and the socket chain."""
+
+import os
+import socket
+from time import perf_counter_ns
+
+import reactor
+from reactor import uloop
+from tests.bench.peers import asyncio_loop, c_libevent
+from tests.bench.registry import Workload
+
+FDS, TURNS, IDLE = 100, 20_000, 10_000
+LENGTH, ACTIVE, HOPS = 1000, 100, 200_000
+
+dispatch = Workload(
+    "dispatch",
+    "Dispatch, 100 ready eventfds",
+    "ns",
+    [
+        ("reactor", "C libevent", 1.2),
+        ("reactor.uloop", "reactor", 1.5),
+        ("reactor, 10,000 idle", "reactor", 1.1),
+    ],
+)
+chain = Workload("chain", "Chain of 1,000 socketpairs, 100 active", "ns", [("reactor", "C libevent", 1.1)])
+
+
+def timed(run, operations):
+    start = perf_counter_ns()
+    run()
+    return (perf_counter_ns() - start) / operations
+
+
+def ready_fds(nothing, stop, turns=TURNS):
+    """Descriptors with their callbacks. The last counts turns, and the others do nothing."""
+
+    def count(*_):
+        nonlocal turns
+        turns -= 1
+        if not turns:
+            stop()
+
+    return [(os.eventfd(1), count if number == FDS - 1 else nothing) for number in range(FDS)]
+
+
+@dispatch.by("reactor", "reactor, 10,000 idle")
+def _(name):
+    loop = reactor.Loop()
+    for _ in range(IDLE if "idle" in name else 0):
+        reactor.Io(loop, os.eventfd(0), print).start()
+    for fd, callback in ready_fds(lambda io, events: None, loop.stop):
+        reactor.Io(loop, fd, callback).start()
+    return timed(loop.run, FDS * TURNS)
+
+
+@dispatch.by("reactor.uloop")
+def _(name):
+    uloop.uloop_init()
+    for fd, callback in ready_fds(lambda u, events: None, uloop.uloop_end):
+        uloop.uloop_fd_add(uloop.UloopFd(fd=fd, cb=callback), uloop.ULOOP_READ)
+    return timed(uloop.uloop_run, FDS * TURNS)
+
+
+@dispatch.by("asyncio", "uvloop")
+def _(name):
+    loop = asyncio_loop(name)
+    for fd, callback in ready_fds(lambda: None, loop.stop, TURNS // 4):
+        loop.add_reader(fd, callback)
+    return timed(loop.run_forever, FDS * TURNS // 4)
+
+
+@dispatch.by("C libevent")
+def _(name):
+    return c_libevent("dispatch", FDS, TURNS)[0]
+
+
+def links(stop):
+    """Sockets with callbacks that each pass one byte on to the next."""
+    pairs = [socket.socketpair() for _ in range(LENGTH)]
+    left = HOPS
+
+    def link(receive, send):
+        def pass_on(io=None, events=None):
+            nonlocal left
+            send(receive(1))
+            left -= 1
+            if not left:
+                stop()
+
+        return pass_on
+
+    for number in range(ACTIVE):
+        pairs[number * LENGTH // ACTIVE][1].send(b"x")
+    return [(pair[0], link(pair[0].recv, pairs[(n + 1) % LENGTH][1].send)) for n, pair in enumerate(pairs)]
+
+
+@chain.by("reactor")
+def _(name):
+    loop = reactor.Loop()
+    for sock, callback in links(loop.stop):
+        reactor.Io(loop, sock, callback).start()
+    return timed(loop.run, HOPS)
+
+
+@chain.by("asyncio", "uvloop")
+def _(name):
+    loop = asyncio_loop(name)
+    for sock, callback in links(loop.stop):
+        loop.add_reader(sock, callback)
+    return timed(loop.run_forever, HOPS)
+
+
+@chain.by("C libevent")
+def _(name):
+    return c_libevent("chain", LENGTH, ACTIVE, HOPS)[0]
