@@ -42,7 +42,7 @@ def extension(source: Path) -> Extension:
         [str(source), *C_SOURCES.get(name, [])],
         depends=[str(header) for header in HEADERS],
         include_dirs=["reactor/_core", "reactor/embed", "reactor/embed/include"],
-        extra_compile_args=["-O2", "-g1", "-fvisibility=hidden", "-Wno-array-bounds"],
+        extra_compile_args=["-O3", "-g1", "-fno-plt", "-fvisibility=hidden", "-Wno-array-bounds"],
     )
 
 

@@ -17,7 +17,6 @@ cdef class Clock:
     cdef open(self)
     cdef close(self)
     cdef bint arm(self, bint exactly) except -1
-    @cython.locals(alarm=Alarm)
     cdef collect(self, bint expired)
 
 cdef class Alarm(HeapItem):
@@ -26,3 +25,6 @@ cdef class Alarm(HeapItem):
     cdef _schedule(self, int64_t deadline)
     cdef _expire(self)
     cdef _advance(self)
+
+cdef inline Alarm first_alarm(Heap heap):
+    return <Alarm>heap.first()

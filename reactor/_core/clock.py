@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from reactor._core import descriptors
 from reactor._core.heap import Heap, HeapItem
 
 if TYPE_CHECKING:
     from reactor._core import native as c
+    from reactor._core.native import first_alarm
 
 
 def nanoseconds(seconds: float) -> int:
@@ -70,7 +71,7 @@ class Clock:
         if self.heap.earliest() != c.NEVER:
             now = self.now()
             while self.heap.earliest() <= now:
-                alarm: Any = self.heap.first()
+                alarm = first_alarm(self.heap)
                 self.heap.remove(alarm)
                 alarm._expire()
 
@@ -99,7 +100,7 @@ class Alarm(HeapItem):
             self._deactivate()
         else:
             missed = max(self._clock.now() - self._deadline, 0) // self._period
-            self._missed = min(missed, 0xFFFFFFFF)
+            self._missed = min(missed, c.UINT32_MAX)
             self._clock.heap.put(self, later(self._deadline + missed * self._period, self._period))
 
     def _due(self) -> float | None:

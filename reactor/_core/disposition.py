@@ -91,9 +91,9 @@ class Disposition:
             native.take_over(self.signo, True)
 
     def restore_python_handler(self) -> None:
-        forwarder = self._forwarder
+        forwarder: Any = self._forwarder
         self._retire_forwarder()
-        if forwarder is not None and signal.getsignal(self.signo) is forwarder and _on_main_thread():
+        if forwarder is not None and _on_main_thread() and signal.getsignal(self.signo) == forwarder:
             signal.signal(self.signo, forwarder.earlier)
 
     def restore(self) -> None:

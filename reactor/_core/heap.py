@@ -2,97 +2,112 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.native import item_at, store
+    from reactor._core.native import item_at
 
 
 class HeapItem(Watcher):
-    """Knows its own slot, so it can be moved or removed without a search and leaves no tombstone."""
+    """Holds a ticket to its node, so it can be moved or removed without a search, and leaves no tombstone."""
 
     _deadline: int
     _period: int
-    _slot: int  # -1 outside the heap
+    _ticket: int
     _missed: int
 
-    def __cinit__(self) -> None:
-        self._slot = -1
 
-
-def _before(a: c.key, b: c.key) -> bool:
-    return a.deadline < b.deadline or (a.deadline == b.deadline and a.order < b.order)
+def _before(a: c.node, b: c.node) -> bool:
+    # The order wraps at 32 bits. Their signed difference is right for starts less than 2**31 apart.
+    lead = b.order - a.order
+    return (a.deadline < b.deadline) | ((a.deadline == b.deadline) & (lead > 0))  # No branch to mispredict.
 
 
 class Heap:
-    """Four children to a node: half as deep as a binary heap, and siblings' keys lie together in memory."""
+    """Four children to a node. Sifting touches only two arrays of integers, never a timer's memory."""
 
-    _keys: c.Pointer[c.key]
+    _nodes: c.Pointer[c.node]
+    _slots: c.Pointer[int]  # By ticket: where its node is. For a spare ticket, the next spare one.
     _size: int
     _capacity: int
+    _spare: int
     _order: int
 
     def __init__(self) -> None:
-        self.items: list[HeapItem] = []
+        self._items: list[Any] = []  # By ticket.
 
     def __dealloc__(self) -> None:
-        c.free(self._keys)
+        c.free(self._nodes)
+        c.free(self._slots)
 
     def earliest(self) -> int:
-        return self._keys[0].deadline if self._size else c.NEVER
+        return self._nodes[0].deadline if self._size else c.NEVER
 
     def first(self) -> HeapItem:
-        return item_at(self.items, 0)
+        item: HeapItem = item_at(self._items, self._nodes[0].ticket)
+        return item
+
+    def items(self) -> list[HeapItem]:
+        return [item for item in self._items if item is not None]
 
     def put(self, item: HeapItem, deadline: int) -> None:
         """Adds the item, or moves it."""
-        if item._slot < 0:
-            if self._size == self._capacity:
-                self._keys = c.resize_keys(self._keys, 2 * self._capacity + 64)
-                self._capacity = 2 * self._capacity + 64
-            self.items.append(item)
-            item._slot = self._size
-            self._size += 1
+        if not item._in_heap:
+            self._admit(item)
         self._order += 1
-        key = self._keys[item._slot]
-        key.deadline = item._deadline = deadline
-        key.order = self._order
-        self._settle(item, key, item._slot)
+        item._deadline = deadline
+        self._settle(c.make_node(deadline, self._order, item._ticket), self._slots[item._ticket])
+
+    def _admit(self, item: HeapItem) -> None:
+        if self._size == self._capacity:
+            self._nodes = c.resize_nodes(self._nodes, 2 * self._capacity + 64)
+            self._slots = c.resize_ints(self._slots, 2 * self._capacity + 64)
+            self._capacity = 2 * self._capacity + 64
+        if self._size == len(self._items):
+            self._items.append(item)
+            item._ticket = self._size
+        else:
+            item._ticket = self._spare
+            self._items[item._ticket] = item
+            self._spare = self._slots[item._ticket]
+        item._in_heap = True
+        self._slots[item._ticket] = self._size
+        self._size += 1
 
     def remove(self, item: HeapItem) -> None:
-        if item._slot >= 0:
-            last = self.items.pop()
+        if item._in_heap:
+            item._in_heap = False
             self._size -= 1
-            if last is not item:
-                self._settle(last, self._keys[self._size], item._slot)
-            item._slot = -1
+            if self._slots[item._ticket] != self._size:
+                self._settle(self._nodes[self._size], self._slots[item._ticket])
+            self._slots[item._ticket] = self._spare
+            self._spare = item._ticket
+            self._items[item._ticket] = None
 
-    def _place(self, item: HeapItem, key: c.key, slot: int) -> None:
-        self._keys[slot] = key
-        store(self.items, slot, item)
-        item._slot = slot
+    def _place(self, node: c.node, slot: int) -> None:
+        self._nodes[slot] = node
+        self._slots[node.ticket] = slot
 
-    def _settle(self, item: HeapItem, key: c.key, slot: int) -> None:
-        """Moves a hole at `slot` up or down to where `key` belongs, and puts the item there."""
+    def _settle(self, node: c.node, slot: int) -> None:
+        """Moves a hole at `slot` up or down to where the node belongs, and puts it there."""
         while slot > 0:
             parent = (slot - 1) >> 2
-            if not _before(key, self._keys[parent]):
+            if not _before(node, self._nodes[parent]):
                 break
-            self._place(item_at(self.items, parent), self._keys[parent], slot)
+            self._place(self._nodes[parent], slot)
             slot = parent
         while 4 * slot + 1 < self._size:
             child = first = 4 * slot + 1
             for other in range(first + 1, min(first + 4, self._size)):
-                if _before(self._keys[other], self._keys[child]):
-                    child = other
-            if not _before(self._keys[child], key):
+                child = other if _before(self._nodes[other], self._nodes[child]) else child
+            if not _before(self._nodes[child], node):
                 break
-            self._place(item_at(self.items, child), self._keys[child], slot)
+            self._place(self._nodes[child], slot)
             slot = child
-        self._place(item, key, slot)
+        self._place(node, slot)
 
     def earliest_of(self, kind: type) -> int:
         """The earliest deadline among items of one class. Nothing below a match can be earlier."""
@@ -100,9 +115,9 @@ class Heap:
         slots = [0]
         while slots:
             slot = slots.pop()
-            if slot < self._size and self._keys[slot].deadline < found:
-                if isinstance(self.items[slot], kind):
-                    found = self._keys[slot].deadline
+            if slot < self._size and self._nodes[slot].deadline < found:
+                if isinstance(self._items[self._nodes[slot].ticket], kind):
+                    found = self._nodes[slot].deadline
                 else:
                     slots.extend(range(4 * slot + 1, 4 * slot + 5))
         return found

@@ -55,7 +55,8 @@ cdef class Loop(LoopState):
 
     cdef Ending _enter(self) except *
     cdef _leave(self, Ending outer)
-    cdef bint _halted(self) noexcept
+    @cython.final
+    cdef inline bint _halted(self) noexcept
     cdef bint _running(self) except -1
     @cython.locals(deadline=int64_t, remaining=int64_t)
     cdef _run_once(self, int64_t timeout)

@@ -120,7 +120,8 @@ class Loop(LoopState):
 
     def _halted(self) -> bool:
         """Whether not even one more callback may run."""
-        return self._ending == AFTER_CALLBACK or self._cancelled[0] or not self._open or self._inherited()
+        forked = self._forks[0] != self._forks_at_open
+        return self._ending == AFTER_CALLBACK or self._cancelled[0] or not self._open or forked
 
     def _running(self) -> bool:
         """Whether to take another turn. Python's own signal handlers, and so Ctrl-C, run here."""
@@ -382,7 +383,7 @@ class Loop(LoopState):
     def _watchers(self) -> list[Any]:
         found: list[Any] = self._poller.watchers()
         for clock in self._clocks:
-            found += clock.heap.items
+            found += clock.heap.items()
         found += self._signals.watchers()
         if self._reaper is not None:
             found += self._reaper.watchers()
@@ -403,7 +404,7 @@ class Loop(LoopState):
                 state="waiting" if watcher._next is None else "ready",
                 deadline=watcher._due(),
                 priority=watcher._priority,
-                keep_alive=watcher._keep_alive != 0,
+                keep_alive=not watcher._background,
             )
             for watcher in self._watchers()
             if not watcher._hidden

@@ -18,7 +18,7 @@ cdef extern from "native.h" nogil:
         epoll_data data
 
     const int64_t SECOND "RX_SECOND", MILLISECOND "RX_MILLISECOND", NEVER "RX_NEVER"
-    const uint32_t EPOLLIN, EPOLLOUT, EPOLLRDHUP, EPOLLHUP, EPOLLERR, EPOLLET
+    const uint32_t UINT32_MAX, EPOLLIN, EPOLLOUT, EPOLLRDHUP, EPOLLHUP, EPOLLERR, EPOLLET
     enum: EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL, CLOCK_MONOTONIC
     enum: EAGAIN, EEXIST, EINTR, ENOENT, ENOSPC, EBADF, EPERM
 
@@ -30,9 +30,10 @@ cdef extern from "native.h" nogil:
     bint raise_eventfd "rx_raise_eventfd"(int fd)
     bint clear_eventfd "rx_clear_eventfd"(int fd)
 
-cdef struct key:
+cdef struct node:
     int64_t deadline
-    uint64_t order
+    uint32_t order
+    int ticket
 
 cdef inline void *_resize(void *memory, size_t size) except NULL:
     memory = PyMem_Realloc(memory, size)
@@ -40,11 +41,17 @@ cdef inline void *_resize(void *memory, size_t size) except NULL:
         raise MemoryError
     return memory
 
-cdef inline key *resize_keys(key *keys, size_t count) except NULL:
-    return <key *>_resize(keys, count * sizeof(key))
+cdef inline node *resize_nodes(node *nodes, size_t count) except NULL:
+    return <node *>_resize(nodes, count * sizeof(node))
+
+cdef inline int *resize_ints(int *ints, size_t count) except NULL:
+    return <int *>_resize(ints, count * sizeof(int))
 
 cdef inline epoll_event *resize_events(epoll_event *events, size_t count) except NULL:
     return <epoll_event *>_resize(events, count * sizeof(epoll_event))
 
 cdef inline int64_t to_int(double number) noexcept:
     return <int64_t>number
+
+cdef inline node make_node(int64_t deadline, uint32_t order, int ticket) noexcept:
+    return node(deadline, order, ticket)

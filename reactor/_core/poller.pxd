@@ -1,4 +1,5 @@
 cimport cython
+from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from libc.stdint cimport uint32_t, uint64_t
 from reactor._core cimport native as c
 from reactor._core.channel cimport Channel
@@ -17,8 +18,9 @@ cdef class FdWatcher(Watcher):
     cdef uint32_t _take(self) noexcept
 
 cdef inline FdWatcher first_at(list table, Py_ssize_t fd):
-    with cython.boundscheck(False), cython.wraparound(False):
-        return <FdWatcher>table[fd] if 0 <= fd < len(table) else None
+    if fd < 0 or fd >= PyList_GET_SIZE(table):
+        return None
+    return <FdWatcher>PyList_GET_ITEM(table, fd)
 
 cdef uint64_t _OWN
 cdef int _VERIFY_EVERY

@@ -231,7 +231,7 @@ class Poller:
             token = self._events[index].data.u64
             if token & _OWN:
                 continue
-            watcher = first_at(self._table, token & 0xFFFFFFFF)
+            watcher = first_at(self._table, token & c.UINT32_MAX)
             if watcher is None or watcher._token != token:
                 stale = True
                 continue

@@ -3,10 +3,11 @@ cimport cython
 cdef class Entry:
     cdef Entry _previous, _next
     cdef int _priority
-    # These belong to Watcher. Here they fill padding, which keeps a timer within 128 bytes.
-    cdef char _active, _keep_alive, _hidden
+    # These belong to subclasses. Here they fill padding, which keeps a timer within 128 bytes.
+    cdef char _active, _background, _hidden, _in_heap
 
     cdef _fire(self)
+    @cython.final
     cdef void _unqueue(self) noexcept
 
 @cython.final

@@ -14,8 +14,9 @@ class Entry:
     _next: Any
     _priority: int
     _active: bool
-    _keep_alive: bool
+    _background: bool
     _hidden: bool
+    _in_heap: bool
 
     def _fire(self) -> None:
         raise NotImplementedError

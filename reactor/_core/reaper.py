@@ -69,7 +69,7 @@ class Reaper:
         self._sweep._clock = clock
         self._sigchld._loop = self._sweep._loop = loop
         self._sigchld._reaper = self._sweep._reaper = self
-        self._sigchld._keep_alive = self._sweep._keep_alive = False
+        self._sigchld._background = self._sweep._background = True
         self._sigchld._hidden = self._sweep._hidden = True
         signals.watch(self._sigchld)
 

@@ -65,9 +65,6 @@ class Watcher(Entry):
     _callback: Any
     _name: str | None
 
-    def __cinit__(self) -> None:
-        self._keep_alive = True
-
     def _setup(self, loop: LoopState, callback: Any) -> None:
         if self._active:
             raise RuntimeError(f"{self._label()} is active: stop it before initialising it again")
@@ -90,12 +87,12 @@ class Watcher(Entry):
     def _activate(self) -> None:
         if not self._active:
             self._active = True
-            self._loop._keeping_alive += self._keep_alive
+            self._loop._keeping_alive += not self._background
 
     def _deactivate(self) -> None:
         if self._active:
             self._active = False
-            self._loop._keeping_alive -= self._keep_alive
+            self._loop._keeping_alive -= not self._background
             self._unqueue()
             self._detach()
 
@@ -170,15 +167,15 @@ class Watcher(Entry):
     @property
     def keep_alive(self) -> bool:
         """Whether `Loop.run` waits for this watcher. If not, it is served but does not count."""
-        return self._keep_alive != 0
+        return not self._background
 
     @keep_alive.setter
     def keep_alive(self, keep_alive: bool) -> None:
-        wanted = bool(keep_alive)
+        background = not keep_alive
         if self._active:
             self._loop._check()
-            self._loop._keeping_alive += wanted - self._keep_alive
-        self._keep_alive = wanted
+            self._loop._keeping_alive += self._background - background
+        self._background = background
 
 
 class Call(Watcher):

@@ -78,7 +78,7 @@ class Io(FdWatcher):
 
     def start(self, events: int = READ) -> Self:
         """Watches for any of READ, WRITE and HANGUP: while they hold or, with EDGE, as they happen."""
-        if events & ~(READ | WRITE | EDGE | HANGUP) or not events & ~EDGE:
+        if events & ~(_READ | _WRITE | _EDGE | _HANGUP) or not events & ~_EDGE:
             raise ValueError(f"events must be READ, WRITE or HANGUP, with EDGE if wanted, not {events!r}")
         fd = self._fd if self._active else descriptor_of(self._file)
         self._check()

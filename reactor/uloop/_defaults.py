@@ -47,7 +47,7 @@ class DefaultSignals:
                 watcher._owner = self
                 watcher._signo = signo
                 watcher._priority = MOST_URGENT
-                watcher._keep_alive = False
+                watcher._background = True
                 watcher._hidden = True
                 watcher._bind(loop)
                 loop._signals.watch(watcher)

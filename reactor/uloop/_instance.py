@@ -26,7 +26,8 @@ _STRUCTS = (UloopFd, UloopTimeout, UloopInterval, UloopProcess, UloopSignal)
 
 
 def _duration(msecs: int) -> int:
-    return c.NEVER if msecs >= 9_000_000_000_000 else max(msecs, -4_000_000_000_000) * c.MILLISECOND
+    most = c.NEVER // c.MILLISECOND // 2  # 146 years
+    return c.NEVER if msecs >= most else max(msecs, -most) * c.MILLISECOND
 
 
 def _as_int(number: int) -> int:
