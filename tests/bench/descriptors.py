@@ -2,6 +2,8 @@
 
 import os
 import socket
+from collections import deque
+from operator import call
 from time import perf_counter_ns
 
 import reactor
@@ -76,13 +78,13 @@ def _(name):
 
 def links(stop):
     """Sockets with callbacks that each pass one byte on to the next."""
-    pairs = [socket.socketpair() for _ in range(LENGTH)]
+    pairs = [[end.detach() for end in socket.socketpair()] for _ in range(LENGTH)]
     left = HOPS
 
-    def link(receive, send):
+    def link(fd, following, read=os.read, write=os.write):
         def pass_on(io=None, events=None):
             nonlocal left
-            send(receive(1))
+            write(following, read(fd, 1))
             left -= 1
             if not left:
                 stop()
@@ -90,8 +92,8 @@ def links(stop):
         return pass_on
 
     for number in range(ACTIVE):
-        pairs[number * LENGTH // ACTIVE][1].send(b"x")
-    return [(pair[0], link(pair[0].recv, pairs[(n + 1) % LENGTH][1].send)) for n, pair in enumerate(pairs)]
+        os.write(pairs[number * LENGTH // ACTIVE][1], b"x")
+    return [(pair[0], link(pair[0], pairs[(n + 1) % LENGTH][1])) for n, pair in enumerate(pairs)]
 
 
 @chain.by("reactor")
@@ -100,6 +102,14 @@ def _(name):
     for sock, callback in links(loop.stop):
         reactor.Io(loop, sock, callback).start()
     return timed(loop.run, HOPS)
+
+
+@chain.by("callbacks with no loop")
+def _(name):
+    """The floor for any loop that calls Python."""
+    callbacks, stride = [callback for _, callback in links(int)], LENGTH // ACTIVE
+    order = [callback for turn in range(HOPS // ACTIVE) for callback in callbacks[turn % stride :: stride]]
+    return timed(lambda: deque(map(call, order), 0), HOPS)
 
 
 @chain.by("asyncio", "uvloop")

@@ -35,7 +35,7 @@ static void count_down(int fd, short what, void *arg)
 static void pass_on(int fd, short what, void *next)
 {
     char byte;
-    if (recv(fd, &byte, 1, 0) != 1 || send(*(int *)next, &byte, 1, 0) != 1)
+    if (read(fd, &byte, 1) != 1 || write(*(int *)next, &byte, 1) != 1)
         abort();
     count_down(fd, what, NULL);
 }

@@ -53,12 +53,10 @@ def test_timeouts_fire_by_deadline_then_by_order_of_adding(u):
 
 def test_timeout_results(u):
     t = u.UloopTimeout()
-    idle = lambda: (
-        t.pending,
-        u.uloop_timeout_cancel(t),
-        u.uloop_timeout_remaining(t),
-        u.uloop_get_next_timeout(),
-    )  # noqa: E731
+
+    def idle():
+        return t.pending, u.uloop_timeout_cancel(t), u.uloop_timeout_remaining(t), u.uloop_get_next_timeout()
+
     assert idle() == (False, -1, -1, -1)
     assert (u.uloop_timeout_set(t, 90_000), u.uloop_timeout_add(t), t.pending) == (0, -1, True)
     assert 80_000 < u.uloop_timeout_remaining64(t) <= 90_000
