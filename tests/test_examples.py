@@ -1,4 +1,5 @@
 import signal
+import socket
 import subprocess
 import sys
 
@@ -44,3 +45,16 @@ def test_init_as_pid_1():
         pytest.skip("this user may not make a pid namespace")
     done = subprocess.run(namespace + example("init.py", "sh", "-c", "kill -TERM 1; exec sleep 60"))
     assert done.returncode == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize("ending", ["terminated", "idle"])
+@pytest.mark.parametrize("api", ["native", "uloop", "libevent"])
+def test_one_service_written_three_ways(api, ending):
+    with subprocess.Popen(example(f"echo_{api}.py"), stdout=subprocess.PIPE, text=True) as service:
+        with socket.socket(type=socket.SOCK_DGRAM) as client:
+            client.sendto(b"hello", ("127.0.0.1", int(service.stdout.readline().split()[1])))
+            assert client.recv(100) == b"hello"
+        if ending == "terminated":
+            service.terminate()
+        assert service.stdout.read() == f"{ending}\n"
+    assert service.returncode == 0

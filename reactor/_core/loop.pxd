@@ -69,6 +69,7 @@ cdef class Loop(LoopState):
     cdef _collect_timers(self, int own)
     cdef _dispatch(self)
     cdef _fire_timed(self, Entry entry)
+    cdef _nudge(self)
     cdef void _wake(self) noexcept
     @cython.locals(call=Call)
     cdef Call _call_soon(self, callback, tuple arguments)

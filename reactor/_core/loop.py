@@ -239,6 +239,12 @@ class Loop(LoopState):
         self._ready.defer(call)
         return call
 
+    def _nudge(self) -> None:
+        """After a change that any thread may make."""
+        if self._depth and self._thread != c.thread_id():
+            self._wake()
+        self._changed()
+
     def _wake(self) -> None:
         if not self._woken:
             self._woken = True

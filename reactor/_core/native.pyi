@@ -89,3 +89,13 @@ C_EDGE_TRIGGER: int
 C_BLOCKING: int
 C_EVENT_BUFFERED: int
 C_ERROR_CB: int
+
+# From event/_event.pxd.
+_EV_TIMEOUT: int
+_EV_READ: int
+_EV_WRITE: int
+_EV_SIGNAL: int
+_EV_PERSIST: int
+_EV_ET: int
+_EV_CLOSED: int
+_EV_IO: int

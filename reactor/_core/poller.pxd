@@ -31,6 +31,7 @@ cdef class Poller:
     cdef object _set, _outer
     cdef int _fd, _capacity, _count, _registered
     cdef uint64_t _generation
+    cdef bint _unwatched_since_wait
     cdef c.epoll_event *_events
     cdef list _table
     cdef dict _own

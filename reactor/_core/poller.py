@@ -24,6 +24,10 @@ _OWN = 0x8000000000000000
 _VERIFY_EVERY = 128
 
 
+class MixedTriggeringError(ValueError):
+    pass
+
+
 class FdWatcher(Watcher):
     """The mechanism of every face's descriptor watcher. Its masks are epoll's."""
 
@@ -81,6 +85,7 @@ class Poller:
     _count: int
     _registered: int
     _generation: int
+    _unwatched_since_wait: bool
 
     def __init__(self) -> None:
         self._fd = -1
@@ -155,7 +160,9 @@ class Poller:
             elif error:
                 raise _refusal(error, fd)
             elif mixed:
-                raise ValueError(f"cannot mix edge and level triggering on fd {fd}: epoll keeps one setting")
+                raise MixedTriggeringError(
+                    f"cannot mix edge and level triggering on fd {fd}: epoll keeps one setting"
+                )
             else:
                 watcher._token = first._token
         watcher._interest = interest
@@ -203,6 +210,7 @@ class Poller:
                 before = before._sibling
             before._sibling = watcher._sibling
         watcher._sibling = None
+        self._unwatched_since_wait = True
         if not others:
             self._registered -= 1
         if self._fd >= 0 and others | watcher._interest != others:
@@ -216,6 +224,7 @@ class Poller:
         if count < 0 and count != -c.EINTR:
             raise descriptors.failure(-count, "wait on the epoll set")
         self._count = max(count, 0)
+        self._unwatched_since_wait = False
         own = 0
         for index in range(self._count):
             if self._events[index].data.u64 & _OWN:
@@ -233,7 +242,7 @@ class Poller:
                 continue
             watcher = first_at(self._table, token & c.UINT32_MAX)
             if watcher is None or watcher._token != token:
-                stale = True
+                stale |= not self._unwatched_since_wait
                 continue
             watcher._unverified += 1
             if watcher._unverified >= _VERIFY_EVERY:

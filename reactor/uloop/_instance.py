@@ -226,10 +226,8 @@ class Uloop(FdHooks):
     def uloop_end(self) -> None:
         """Ends every run in progress. Any thread may call it."""
         self._cancelled[0] = True
-        loop = self._loop
-        running = loop is not None and loop._open and loop._depth > 0 and not loop._inherited()
-        if running and loop._thread != c.thread_id():
-            loop._wake()
+        if self._loop is not None and self._loop._open and not self._loop._inherited():
+            self._loop._nudge()
 
     def uloop_cancelling(self) -> bool:
         return self._loop is not None and self._loop._depth > 0 and self._cancelled[0]

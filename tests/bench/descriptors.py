@@ -7,7 +7,7 @@ from operator import call
 from time import perf_counter_ns
 
 import reactor
-from reactor import uloop
+from reactor import event, uloop
 from tests.bench.peers import asyncio_loop, c_libevent
 from tests.bench.registry import Workload
 
@@ -21,6 +21,7 @@ dispatch = Workload(
     [
         ("reactor", "C libevent", 1.2),
         ("reactor.uloop", "reactor", 1.5),
+        ("reactor.event", "reactor", 1.5),
         ("reactor, 10,000 idle", "reactor", 1.1),
     ],
 )
@@ -61,6 +62,14 @@ def _(name):
     for fd, callback in ready_fds(lambda u, events: None, uloop.uloop_end):
         uloop.uloop_fd_add(uloop.UloopFd(fd=fd, cb=callback), uloop.ULOOP_READ)
     return timed(uloop.uloop_run, FDS * TURNS)
+
+
+@dispatch.by("reactor.event")
+def _(name):
+    base = event.event_base_new()
+    for fd, callback in ready_fds(lambda fd, what, arg: None, lambda: event.event_base_loopbreak(base)):
+        event.event_add(event.event_new(base, fd, event.EV_READ | event.EV_PERSIST, callback))
+    return timed(lambda: event.event_base_dispatch(base), FDS * TURNS)
 
 
 @dispatch.by("asyncio", "uvloop")

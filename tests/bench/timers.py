@@ -6,7 +6,7 @@ import time
 from time import perf_counter_ns
 
 import reactor
-from reactor import uloop
+from reactor import event, uloop
 from tests.bench.peers import asyncio_loop, c_libevent
 from tests.bench.registry import Workload
 from tests.helpers import resident_bytes
@@ -17,13 +17,13 @@ move = Workload(
     "move",
     "Moving one of 100,000 timers",
     "ns",
-    [("reactor", "C libevent", 0.6), ("reactor.uloop", "reactor", 1.5)],
+    [("reactor", "C libevent", 0.6), ("reactor.uloop", "reactor", 1.5), ("reactor.event", "reactor", 1.5)],
 )
 fire = Workload(
     "fire",
     "Creating and firing 100,000 timers",
     "ns",
-    [("reactor", "uvloop", 0.25), ("reactor.uloop", "reactor", 1.5)],
+    [("reactor", "uvloop", 0.25), ("reactor.uloop", "reactor", 1.5), ("reactor.event", "reactor", 1.5)],
 )
 lateness = Workload(
     "lateness", "Median lateness of 0.5 to 2.5 ms timers", "µs", [("reactor", "asyncio", 0.3)]
@@ -35,7 +35,7 @@ memory = Workload("memory", "Memory for one of 1,000,000 timers", "bytes", [("re
 rng = random.Random(1)
 
 
-def nothing(timer=None):
+def nothing(timer=None, what=None, arg=None):
     pass
 
 
@@ -64,6 +64,12 @@ def _(name):
 def _(name):
     timeouts = [uloop.UloopTimeout(cb=nothing) for _ in range(TIMERS)]
     return time_moves(timeouts, uloop.uloop_timeout_set, lambda: int(far() * 1000))
+
+
+@move.by("reactor.event")
+def _(name):
+    base = event.event_base_new()
+    return time_moves([event.evtimer_new(base, nothing) for _ in range(TIMERS)], event.event_add, far)
 
 
 @move.by("asyncio", "uvloop")
@@ -109,6 +115,16 @@ def _(name):
         set_timeout(timeout(cb=nothing), delay)
     set_timeout(timeout(cb=lambda _: uloop.uloop_end()), SPREAD_MS)
     uloop.uloop_run()
+    return (perf_counter_ns() - began) / TIMERS
+
+
+@fire.by("reactor.event")
+def _(name):
+    base, delays, new, add = event.event_base_new(), short_delays(), event.evtimer_new, event.event_add
+    began = perf_counter_ns()
+    for delay in delays:
+        add(new(base, nothing), delay)
+    event.event_base_dispatch(base)
     return (perf_counter_ns() - began) / TIMERS
 
 

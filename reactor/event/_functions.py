@@ -1,0 +1,311 @@
+"""libevent's functions that reach into a base or an event. A timeout is seconds, or None."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TextIO
+
+from reactor._core.loop import Loop
+from reactor._core.watchers import HasFileno
+from reactor.event._base import EventBase, exit_after_pass
+from reactor.event._event import Event
+
+if TYPE_CHECKING:
+    from reactor._core.clock import later, nanoseconds
+    from reactor._core.native import _EV_CLOSED, _EV_ET, _EV_IO, _EV_PERSIST, _EV_SIGNAL, _EV_TIMEOUT
+    from reactor._core.watcher import checked_callback
+    from reactor._core.watchers import descriptor_of
+    from reactor.event._event import event_behind
+
+Callback = Callable[[int, int, Any], object]
+File = int | HasFileno
+
+_SELF = object()
+_FLAG_NAMES = {
+    2: "Read",
+    4: "Write",
+    _EV_CLOSED: "EOF",
+    _EV_SIGNAL: "Signal",
+    _EV_PERSIST: "Persist",
+    _EV_ET: "ET",
+}
+_current_base: EventBase | None = None
+
+
+def _checked(base: EventBase) -> EventBase:
+    if base is None:
+        raise TypeError("expected an event base, not None: call event_base_new() or event_init()")
+    base._live()
+    return base
+
+
+def _assigned(ev: Event) -> Event:
+    if ev is None:
+        raise TypeError("expected an event, not None")
+    if ev._freed:
+        raise RuntimeError("the event was freed")
+    if ev._callback is None:
+        raise RuntimeError("the event was never set up: call event_assign() or event_set()")
+    return ev
+
+
+def _events_of(base: EventBase) -> list[Event]:
+    found = {}
+    for watcher in base._loop._watchers():
+        ev = event_behind(watcher)
+        if ev is not None and ev._base is base:
+            found[id(ev)] = ev
+    return list(found.values())
+
+
+# Bases
+
+
+def event_base_new(loop: Loop | None = None, *, signals: str | None = None) -> EventBase:
+    """Beyond C: `loop` is a Loop to share, and `signals` chooses the strategy of a new one."""
+    return EventBase(loop, signals)
+
+
+def event_init() -> EventBase:
+    """Makes the base that the classic functions use."""
+    global _current_base
+    _current_base = event_base_new()
+    return _current_base
+
+
+def current_base() -> Any:
+    return _current_base
+
+
+def event_base_free(base: EventBase) -> None:
+    global _current_base
+    loop = _checked(base)._loop
+    if base._running and not loop._inherited():
+        raise RuntimeError("the event base is running: end its loop before freeing it")
+    if base._owns_loop:
+        loop.close()
+    elif loop._open:
+        for ev in _events_of(base):
+            ev._stop()
+    base._freed = True
+    if base is _current_base:
+        _current_base = None
+
+
+def event_base_loop(base: EventBase, flags: int) -> int:
+    """Returns 0, or 1 if no event was left, or -1 if the base is running already."""
+    return _checked(base)._run(flags)
+
+
+def event_base_loopexit(base: EventBase, timeout: float | None = None) -> int:
+    return event_base_once(base, -1, _EV_TIMEOUT, exit_after_pass, base, timeout)
+
+
+def event_base_loopbreak(base: EventBase) -> int:
+    _checked(base)._break()
+    return 0
+
+
+def event_base_loopcontinue(base: EventBase) -> int:
+    _checked(base)._loop._check()
+    base._loop._pass_cut = True
+    return 0
+
+
+def event_base_got_exit(base: EventBase) -> int:
+    return _checked(base)._got_exit
+
+
+def event_base_got_break(base: EventBase) -> int:
+    return _checked(base)._got_break
+
+
+def event_base_once(
+    base: EventBase,
+    fd: File,
+    events: int,
+    callback: Callback,
+    arg: object = None,
+    timeout: float | None = None,
+) -> int:
+    if events & (_EV_SIGNAL | _EV_PERSIST) or not events & (_EV_IO | _EV_TIMEOUT):
+        return -1
+    ev = Event()
+    _fill(ev, _checked(base), fd if events & _EV_IO else -1, events & _EV_IO, callback, arg)
+    if events & _EV_IO or timeout:
+        return event_add(ev, timeout)
+    event_active(ev, _EV_TIMEOUT)
+    return 0
+
+
+def event_base_priority_init(base: EventBase, npriorities: int) -> int:
+    _checked(base)._loop._check()
+    if not 1 <= npriorities < 256:
+        return -1
+    for ev in _events_of(base):
+        if ev._next is not None:
+            return -1
+        if ev._level >= npriorities:
+            raise RuntimeError(f"a pending event has priority {ev._level}, which would no longer exist")
+    base._prepare_priorities(npriorities)
+    return 0
+
+
+def event_base_get_npriorities(base: EventBase) -> int:
+    return _checked(base)._priorities
+
+
+def event_base_dump_events(base: EventBase, output: TextIO | None = None) -> None:
+    inserted, active = ["Inserted events:"], ["Active events:"]
+    for ev in _events_of(_checked(base)):
+        head = f"  {id(ev):#x} [{'sig' if ev._what & _EV_SIGNAL else 'fd '} {ev._fd}"
+        if ev._inserted or ev._in_heap:
+            timeout = f" Timeout={ev._due():.6f}" if ev._in_heap else ""
+            inserted.append(f"{head}]{_flag_names(ev._what)}{timeout}")
+        if ev._next is not None:
+            timeout = " Timeout" if ev._result & _EV_TIMEOUT else ""
+            active.append(f"{head}, priority={ev._level}]{_flag_names(ev._result)}{timeout} active")
+    print(*inserted, *active, sep="\n", file=sys.stdout if output is None else output)
+
+
+def _flag_names(flags: int) -> str:
+    return "".join([f" {name}" for flag, name in _FLAG_NAMES.items() if flags & flag])
+
+
+def event_reinit(base: EventBase) -> int:
+    _checked(base)._loop.reinit()
+    return 0
+
+
+# Events
+
+
+def event_self_cbarg() -> object:
+    """As `arg`, makes the event its own argument."""
+    return _SELF
+
+
+def _fill(ev: Event, base: EventBase | None, fd: File, events: int, callback: Callback, arg: object) -> None:
+    number = descriptor_of(fd)
+    if events & ~(_EV_TIMEOUT | _EV_IO | _EV_SIGNAL | _EV_PERSIST | _EV_ET):
+        raise ValueError(f"{events:#x} is not a combination of EV_* flags")
+    checked_callback(callback)
+    if base is not None:
+        ev._use_base(base)
+    else:
+        ev._base = None
+    ev._callback = callback
+    ev._arg = ev if arg is _SELF else arg
+    ev._file = fd
+    ev._fd = number
+    ev._what = events
+    ev._result = ev._period = 0
+
+
+def event_assign(
+    ev: Event, base: EventBase | None, fd: File, events: int, callback: Callback, arg: object = None
+) -> int:
+    if ev is None or ev._freed:
+        _assigned(ev)
+    if ev._active:
+        raise RuntimeError("the event is pending or active: call event_del() before assigning it again")
+    if events & _EV_SIGNAL and events & _EV_IO:
+        return -1
+    _fill(ev, _current_base if base is None else base, fd, events, callback, arg)
+    return 0
+
+
+def event_new(base: EventBase | None, fd: File, events: int, callback: Callback, arg: object = None) -> Any:
+    """Returns the Event, or None if EV_SIGNAL is combined with a descriptor's flags."""
+    ev = Event.__new__(Event)
+    return ev if event_assign(ev, base, fd, events, callback, arg) == 0 else None
+
+
+def evtimer_new(base: EventBase | None, callback: Callback, arg: object = None) -> Event:
+    ev: Event = event_new(base, -1, 0, callback, arg)
+    return ev
+
+
+def event_base_set(base: EventBase, ev: Event) -> int:
+    if _assigned(ev)._active:
+        return -1
+    ev._use_base(_checked(base))
+    return 0
+
+
+def event_free(ev: Event) -> None:
+    _assigned(ev)._stop()
+    ev._freed = True
+    ev._arg = ev._file = None
+
+
+def event_add(ev: Event, timeout: float | None = None) -> int:
+    if _assigned(ev)._base is None:
+        return -1
+    delay = 0 if timeout is None else nanoseconds(timeout)
+    ev._usable()._check()
+    if timeout is None:
+        return ev._add(False, 0)
+    if ev._add(True, later(ev._clock.now(), delay)):
+        return -1
+    if ev._what & (_EV_PERSIST | _EV_SIGNAL) == _EV_PERSIST:
+        ev._period = delay
+    return 0
+
+
+def event_del(ev: Event) -> int:
+    if _assigned(ev)._base is None:
+        return -1
+    ev._base._live()
+    ev._stop()
+    return 0
+
+
+def event_remove_timer(ev: Event) -> int:
+    if _assigned(ev)._base is None:
+        return -1
+    ev._base._live()._check()
+    if ev._in_heap:
+        ev._clock.heap.remove(ev)
+        ev._period = 0
+        ev._rest_if_idle()
+        ev._loop._changed()
+    return 0
+
+
+def event_active(ev: Event, res: int = 0, ncalls: int = 1) -> None:
+    """Joins the pass in progress, or cuts it short if more urgent. Any thread may call it."""
+    _checked(_assigned(ev)._base)
+    loop = ev._usable()
+    loop._check_process()
+    was_active = ev._next is not None
+    ev._make_active(res, ncalls)
+    if not was_active and ev._priority < loop._serving:
+        loop._pass_cut = True
+    loop._nudge()
+
+
+def event_pending(ev: Event, events: int) -> int:
+    return _assigned(ev)._pending() & events & (_EV_TIMEOUT | _EV_IO | _EV_SIGNAL)
+
+
+def event_priority_set(ev: Event, priority: int) -> int:
+    base = _checked(_assigned(ev)._base)
+    if ev._next is not None or not 0 <= priority < base._priorities:
+        return -1
+    ev._level = priority
+    return 0
+
+
+def event_initialized(ev: Event) -> int:
+    return ev._callback is not None and not ev._freed
+
+
+def event_get_priority(ev: Event) -> int:
+    return _assigned(ev)._level
+
+
+def event_get_assignment(ev: Event) -> tuple[EventBase | None, int, int, Callback, Any]:
+    """Returns (base, fd, events, callback, arg)."""
+    return _assigned(ev)._base, ev._fd, ev._what, ev._callback, ev._arg

@@ -1,0 +1,110 @@
+"""libevent's macros, getters and classic forms: each is another function with some arguments filled in."""
+
+from typing import Any
+
+from reactor.event._base import EventBase
+from reactor.event._event import EV_PERSIST, EV_SIGNAL, EV_TIMEOUT, Event
+from reactor.event._functions import (
+    Callback,
+    File,
+    current_base,
+    event_add,
+    event_assign,
+    event_base_loop,
+    event_base_loopbreak,
+    event_base_loopexit,
+    event_del,
+    event_get_assignment,
+    event_initialized,
+    event_new,
+    event_pending,
+)
+
+evtimer_add = evsignal_add = signal_add = event_add
+evtimer_del = evsignal_del = signal_del = event_del
+evtimer_initialized = evsignal_initialized = event_initialized
+
+
+def event_base_dispatch(base: EventBase) -> int:
+    return event_base_loop(base, 0)
+
+
+def evtimer_assign(ev: Event, base: EventBase | None, callback: Callback, arg: object = None) -> int:
+    return event_assign(ev, base, -1, 0, callback, arg)
+
+
+def evtimer_pending(ev: Event) -> int:
+    return event_pending(ev, EV_TIMEOUT)
+
+
+def evsignal_new(base: EventBase | None, signo: int, callback: Callback, arg: object = None) -> Event:
+    ev: Event = event_new(base, signo, EV_SIGNAL | EV_PERSIST, callback, arg)
+    return ev
+
+
+def evsignal_assign(
+    ev: Event, base: EventBase | None, signo: int, callback: Callback, arg: object = None
+) -> int:
+    return event_assign(ev, base, signo, EV_SIGNAL | EV_PERSIST, callback, arg)
+
+
+def evsignal_pending(ev: Event) -> int:
+    return event_pending(ev, EV_SIGNAL)
+
+
+def event_get_base(ev: Event) -> EventBase | None:
+    return event_get_assignment(ev)[0]
+
+
+def event_get_fd(ev: Event) -> int:
+    return event_get_assignment(ev)[1]
+
+
+event_get_signal = event_get_fd
+
+
+def event_get_events(ev: Event) -> int:
+    return event_get_assignment(ev)[2]
+
+
+def event_get_callback(ev: Event) -> Callback:
+    return event_get_assignment(ev)[3]
+
+
+def event_get_callback_arg(ev: Event) -> Any:
+    return event_get_assignment(ev)[4]
+
+
+# The classic forms, which use the base of event_init().
+
+
+def event_set(ev: Event, fd: File, events: int, callback: Callback, arg: object = None) -> None:
+    if event_assign(ev, None, fd, events, callback, arg):
+        raise ValueError("EV_SIGNAL cannot go with EV_READ, EV_WRITE or EV_CLOSED")
+
+
+def evtimer_set(ev: Event, callback: Callback, arg: object = None) -> None:
+    event_set(ev, -1, 0, callback, arg)
+
+
+def signal_set(ev: Event, signo: int, callback: Callback, arg: object = None) -> None:
+    event_set(ev, signo, EV_SIGNAL | EV_PERSIST, callback, arg)
+
+
+evsignal_set = signal_set
+
+
+def event_loop(flags: int) -> int:
+    return event_base_loop(current_base(), flags)
+
+
+def event_dispatch() -> int:
+    return event_loop(0)
+
+
+def event_loopexit(timeout: float | None = None) -> int:
+    return event_base_loopexit(current_base(), timeout)
+
+
+def event_loopbreak() -> int:
+    return event_base_loopbreak(current_base())
