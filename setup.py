@@ -12,6 +12,7 @@ HEADERS = sorted(PACKAGE.rglob("*.h"))
 C_SOURCES = {
     "reactor._core.channel": ["reactor/_core/guard.c"],
     "reactor._core.launcher": ["reactor/_core/launch.c"],
+    "reactor.embed._abi": ["reactor/embed/exports.c"],
 }
 DIRECTIVES = {
     "language_level": 3,

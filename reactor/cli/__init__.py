@@ -3,13 +3,14 @@
 import argparse
 import sys
 
-from reactor.cli import compare
+from reactor.cli import compare, config
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="reactor", description="Tools for the reactor event loop.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     compare.add_command(commands.add_parser("compare", help="measure the signal strategies side by side"))
+    config.add_command(commands.add_parser("config", help="print the flags for building C code"))
     options = parser.parse_args()
     try:
         options.run(options)

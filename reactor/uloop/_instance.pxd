@@ -39,6 +39,7 @@ cdef class Uloop(FdHooks):
     cdef _schedule(self, Alarm alarm, int64_t deadline)
     cdef _announce_waker(self)
     cdef _take_signals(self)
+    cdef bint _drop_if_reused(self, UloopFd sock) except -1
     cdef _share_globals(self, c.flag *cancelled, c.flag *handle_sigchld)
 
     @cython.locals(watcher=Watcher)

@@ -246,13 +246,21 @@ class Uloop(FdHooks):
 
     # Descriptors
 
+    def _drop_if_reused(self, sock: UloopFd) -> bool:
+        """C lets a program close a descriptor and put its struct to a new use, with no delete between."""
+        if not sock._active:
+            return False
+        if sock._fd == sock._c.fd and sock._c.registered and sock._poller._still_registered(sock):
+            return False
+        sock._stop()
+        return True
+
     def uloop_fd_add(self, sock: UloopFd, flags: int) -> int:
         if not flags & (C_READ | C_WRITE):
             return self.uloop_fd_delete(sock)
         poller = self._adopt(sock)._poller
+        self._drop_if_reused(sock)
         fd = sock._c.fd
-        if sock._active and (sock._fd != fd or not sock._c.registered):
-            sock._deactivate()  # The program has reused the struct without deleting it.
         interest = (
             (c.EPOLLIN | c.EPOLLRDHUP if flags & C_READ else 0)
             | (c.EPOLLOUT if flags & C_WRITE else 0)

@@ -1,5 +1,6 @@
 """Dispatch and the socket chain."""
 
+import ctypes
 import os
 import socket
 from collections import deque
@@ -7,8 +8,8 @@ from operator import call
 from time import perf_counter_ns
 
 import reactor
-from reactor import event, uloop
-from tests.bench.peers import asyncio_loop, c_libevent
+from reactor import embed, event, uloop
+from tests.bench.peers import asyncio_loop, c_libevent, compiled
 from tests.bench.registry import Workload
 
 FDS, TURNS, IDLE = 100, 20_000, 10_000
@@ -20,6 +21,7 @@ dispatch = Workload(
     "ns",
     [
         ("reactor", "C libevent", 1.2),
+        ("reactor, C callbacks", "C libevent", 1.2),
         ("reactor.uloop", "reactor", 1.5),
         ("reactor.event", "reactor", 1.5),
         ("reactor, 10,000 idle", "reactor", 1.1),
@@ -70,6 +72,16 @@ def _(name):
     for fd, callback in ready_fds(lambda fd, what, arg: None, lambda: event.event_base_loopbreak(base)):
         event.event_add(event.event_new(base, fd, event.EV_READ | event.EV_PERSIST, callback))
     return timed(lambda: event.event_base_dispatch(base), FDS * TURNS)
+
+
+@dispatch.by("reactor, C callbacks")
+def _(name):
+    embed.export_uloop()
+    library = ctypes.CDLL(
+        compiled("uloop_dispatch.c", "-shared", "-fPIC", f"-I{embed.include_dir()}", needs="cc")
+    )
+    library.prepare(FDS, TURNS)
+    return timed(library.run, FDS * TURNS)
 
 
 @dispatch.by("asyncio", "uvloop")

@@ -1,0 +1,2 @@
+def bind() -> None:
+    """Makes the exported functions and globals those of the default uloop instance."""
