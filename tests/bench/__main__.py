@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 
-from tests.bench import descriptors, signals, timers  # noqa: F401
+from tests.bench import descriptors, network, signals, timers  # noqa: F401
 from tests.bench.registry import WORKLOADS, MissingPeerError
 
 

@@ -48,9 +48,10 @@ def ready_fds(nothing, stop, turns=TURNS):
     return [(os.eventfd(1), count if number == FDS - 1 else nothing) for number in range(FDS)]
 
 
-@dispatch.by("reactor", "reactor, 10,000 idle")
+@dispatch.by("reactor", "reactor, 10,000 idle", "reactor, slow_callback on")
 def _(name):
     loop = reactor.Loop()
+    loop.slow_callback = 1 if "slow" in name else None
     for _ in range(IDLE if "idle" in name else 0):
         reactor.Io(loop, os.eventfd(0), print).start()
     for fd, callback in ready_fds(lambda io, events: None, loop.stop):

@@ -1,0 +1,32 @@
+"""Socket addresses: `(host, port)` for TCP, and a path for a Unix socket."""
+
+import operator
+import os
+import socket
+from typing import Any
+
+Address = tuple[str, int] | str | bytes | os.PathLike[str]
+Endpoint = tuple[socket.AddressFamily, Any]
+
+
+def endpoints(address: Address, flags: int = 0) -> list[Endpoint]:
+    """Blocks while a name is looked up, unless `flags` has AI_NUMERICHOST."""
+    if not isinstance(address, tuple):
+        return [(socket.AF_UNIX, os.fsencode(address))]
+    host, port = address[:2]
+    if not 0 <= operator.index(port) <= 0xFFFF:  # getaddrinfo would take it modulo 65536.
+        raise ValueError(f"a port is from 0 to 65535, not {port}")
+    found = socket.getaddrinfo(host or None, int(port), type=socket.SOCK_STREAM, flags=flags)
+    return [(family, endpoint) for family, _, _, _, endpoint in found]
+
+
+def about(error: OSError, action: str, address: Address) -> OSError:
+    """The same kind of error, saying what was being done."""
+    shown = repr(address if isinstance(address, tuple) else os.fsdecode(address))
+    message = f"cannot {action} {shown}: {error.strerror or error}"
+    return type(error)(message) if error.errno is None else type(error)(error.errno, message)
+
+
+def disable_nagle(sock: socket.socket) -> None:
+    if sock.family in (socket.AF_INET, socket.AF_INET6):
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,0 +1,131 @@
+"""A child with streams for its stdio, in a process group of its own."""
+
+import os
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from subprocess import PIPE
+from typing import Any
+
+from reactor import Child, Loop, Timer, spawn
+from reactor.service._stream import Stream
+
+_GROUP_POLL = 0.02  # No event says that a process group has emptied.
+
+
+class Process:
+    """Starts a program, and calls `on_exit(process, returncode)` once its output so far has been delivered.
+
+    The options are those of `reactor.spawn`. A stream given as `PIPE` becomes the attribute of its name.
+    """
+
+    def __init__(
+        self,
+        loop: Loop,
+        argv: Sequence[str | bytes | os.PathLike[str]],
+        on_exit: Callable[[Any, int | None], object],
+        *,
+        stdin: Any = None,
+        stdout: Any = None,
+        stderr: Any = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if not callable(on_exit):
+            raise TypeError(f"on_exit must be callable, not {type(on_exit).__name__}")
+        self._loop = loop
+        self._on_exit = on_exit
+        self._reported = self._group_gone = self._terminating = False
+        self._on_stopped: list[Callable[[Any], object]] = []
+        self._kill = Timer(loop, self._on_deadline)
+        self._poll = Timer(loop, lambda _: self._check_group())
+        streams: dict[str, Stream] = {}
+        stdio = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        with ExitStack() as childs_ends, ExitStack() as undo:
+            for name in [name for name in stdio if stdio[name] == PIPE]:
+                reader, writer = os.pipe()
+                ours, stdio[name] = (writer, reader) if name == "stdin" else (reader, writer)
+                childs_ends.callback(os.close, stdio[name])
+                pipe = undo.enter_context(open(ours, "wb" if name == "stdin" else "rb", buffering=0))
+                streams[name] = Stream(loop, pipe)
+            self._child = spawn(loop, argv, self._on_child_exit, env=env, cwd=cwd, process_group=0, **stdio)
+            undo.pop_all()
+        self._child.name = os.fsdecode(argv[0])
+        # Any, so that users need not rule out None for a stream they asked for.
+        self.stdin: Any = streams.get("stdin")
+        self.stdout: Any = streams.get("stdout")
+        self.stderr: Any = streams.get("stderr")
+
+    @property
+    def pid(self) -> int:
+        """Also the id of its group."""
+        return self._child.pid
+
+    @property
+    def returncode(self) -> int | None:
+        return self._child.returncode
+
+    def send_signal(self, signo: int) -> bool:
+        """Signals the program itself, unless it has been reaped. Returns whether it did."""
+        return self._child.send_signal(signo)
+
+    def terminate(self, kill_after: float = 5.0, on_stopped: Callable[[Any], object] | None = None) -> None:
+        """Sends the group SIGTERM, and SIGKILL if any of it is left after `kill_after` seconds.
+
+        `on_stopped(process)` follows `on_exit`, once the group is empty or killed. A second call can only
+        bring the deadline forward.
+        """
+        if not self._terminating or (self._kill.active and not kill_after >= (self._kill.remaining or 0)):
+            self._kill.start(kill_after)
+        if not self._terminating:
+            self._terminating = True
+            self._signal_group(signal.SIGTERM)
+            self._signal_group(signal.SIGCONT)  # A stopped process would not see the SIGTERM.
+        if on_stopped is not None:
+            self._on_stopped.append(on_stopped)
+        if self._reported:
+            self._poll.start(0)
+
+    def _signal_group(self, signo: int) -> bool:
+        # While a group has members, its id is no process's pid. If it is one now, it is a stranger's.
+        if not self._group_gone and not self._child.send_signal(0):
+            self._group_gone = os.path.exists(f"/proc/{self.pid}")
+        if not self._group_gone:
+            try:
+                os.killpg(self.pid, signo)
+            except (ProcessLookupError, PermissionError):
+                # It may have moved to another group.
+                self._group_gone = not self._child.send_signal(signo)
+        return not self._group_gone
+
+    def _on_deadline(self, timer: Timer) -> None:
+        self._signal_group(signal.SIGKILL)
+        self._child.send_signal(signal.SIGKILL)
+        self._check_group()
+
+    def _check_group(self) -> None:
+        if not self._reported:
+            return
+        if self._kill.active and self._signal_group(0):
+            self._poll.start(_GROUP_POLL)
+            return
+        self._kill.stop()
+        self._poll.stop()
+        for callback in self._on_stopped:
+            self._loop.call_soon(callback, self)
+        self._on_stopped.clear()
+
+    def _on_child_exit(self, child: Child, returncode: int | None) -> None:
+        self._signal_group(0)  # Learns whether the group went with it, before its id can be reused.
+        if self.stdin is not None:
+            self.stdin.abort()
+        try:
+            for stream in (self.stdout, self.stderr):
+                if stream is not None and stream.drain():
+                    # If it is still open, a grandchild holds it. Read on, but do not wait for that.
+                    stream.keep_alive = False
+        finally:
+            self._reported = True
+            if self._terminating:
+                self._poll.start(0)
+            self._on_exit(self, returncode)

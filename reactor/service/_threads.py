@@ -1,0 +1,63 @@
+"""Runs blocking functions off the loop."""
+
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from reactor import Loop, Timer
+
+OnDone = Callable[[Any, BaseException | None], object]
+
+
+@cache
+def _shared_pool() -> Executor:
+    return ThreadPoolExecutor(thread_name_prefix="reactor")
+
+
+os.register_at_fork(after_in_child=_shared_pool.cache_clear)  # Its threads do not survive.
+
+
+class Job:
+    """What `run_in_thread` returns."""
+
+    def __init__(
+        self, loop: Loop, function: Callable[[], object], on_done: OnDone, executor: Executor
+    ) -> None:
+        if not callable(function) or not callable(on_done):
+            raise TypeError("function and on_done must both be callable")
+        self._loop = loop
+        self._on_done = on_done
+        self._pending = Timer(loop, id).start(math.inf)  # Keeps the loop running until the result is in.
+        self._pending.name = f"thread job {getattr(function, '__qualname__', '')}"
+        try:
+            self._future = executor.submit(function)
+        except BaseException:
+            self._pending.stop()
+            raise
+        self._future.add_done_callback(self._hand_over)
+
+    def cancel(self) -> None:
+        """`on_done` will not be called. A function that has started runs to its end."""
+        self._pending.stop()
+        self._future.cancel()
+
+    def _hand_over(self, future: Future[object]) -> None:
+        with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.
+            self._loop.call_soon_threadsafe(self._report, future)
+
+    def _report(self, future: Future[object]) -> None:
+        if self._pending.active:
+            self._pending.stop()
+            error = CancelledError() if future.cancelled() else future.exception()
+            self._on_done(future.result() if error is None else None, error)
+
+
+def run_in_thread(
+    loop: Loop, function: Callable[[], object], on_done: OnDone, *, executor: Executor | None = None
+) -> Job:
+    """Calls `function()` on a thread pool, and then `on_done(result, error)` on the loop."""
+    return Job(loop, function, on_done, executor or _shared_pool())
