@@ -28,6 +28,10 @@ class MixedTriggeringError(ValueError):
     pass
 
 
+class NotPollableError(ValueError):
+    pass
+
+
 class FdWatcher(Watcher):
     """The mechanism of every face's descriptor watcher. Its masks are epoll's."""
 
@@ -71,7 +75,7 @@ def _refusal(error: int, fd: int) -> Exception:
             target = f" ({os.readlink(f'/proc/self/fd/{fd}')})"
         except OSError:
             target = ""
-        return ValueError(
+        return NotPollableError(
             f"cannot watch fd {fd}{target}: epoll does not support regular files, directories or "
             "/dev/null; read it directly, or watch it with reactor.service.Path"
         )

@@ -15,6 +15,8 @@ cdef enum:
     _HANGUP = 8
 
 cdef Loop checked_loop(loop)
+@cython.locals(own=Loop)
+cdef Loop own_or_share(loop, signals)
 cdef int descriptor_of(file) except? -1
 cdef int checked_pid(pid) except -1
 cdef uint32_t epoll_interest(int events) noexcept

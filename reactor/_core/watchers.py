@@ -41,6 +41,18 @@ def checked_loop(loop: Any) -> Loop:
     return loop
 
 
+def own_or_share(loop: Loop | None, signals: str | None) -> Loop:
+    """The Loop beneath a libevent base or an asyncio loop. One of their own keeps their order."""
+    if loop is None:
+        own = Loop("signalfd" if signals is None else signals)
+        own._descriptors_first = True
+        return own
+    if signals is not None:
+        raise ValueError("give signals or loop, not both: a loop has its strategy already")
+    checked_loop(loop)._check()
+    return loop
+
+
 def descriptor_of(file: int | HasFileno) -> int:
     if isinstance(file, int):
         return file

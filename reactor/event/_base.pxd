@@ -1,7 +1,7 @@
 cimport cython
 from reactor._core.loop cimport AFTER_CALLBACK, AFTER_PASS, GO_ON, Loop
 from reactor._core.watcher cimport Watcher
-from reactor._core.watchers cimport checked_loop
+from reactor._core.watchers cimport own_or_share
 
 @cython.final
 cdef class EventBase:

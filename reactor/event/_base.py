@@ -8,7 +8,7 @@ from reactor._core.loop import Loop
 
 if TYPE_CHECKING:
     from reactor._core.native import AFTER_CALLBACK, AFTER_PASS, GO_ON
-    from reactor._core.watchers import checked_loop
+    from reactor._core.watchers import own_or_share
 
 EVLOOP_ONCE, EVLOOP_NONBLOCK, EVLOOP_NO_EXIT_ON_EMPTY = 1, 2, 4
 
@@ -27,12 +27,8 @@ class EventBase:
     def __init__(self, loop: Loop | None, signals: str | None) -> None:
         if self._loop is not None:
             raise RuntimeError("an event base can be initialised only once")
-        if loop is not None and signals is not None:
-            raise ValueError("give signals or loop, not both: a loop has its strategy already")
+        self._loop = own_or_share(loop, signals)
         self._owns_loop = loop is None
-        self._loop = Loop(signals or "signalfd") if loop is None else checked_loop(loop)
-        self._loop._check()
-        self._loop._descriptors_first |= self._owns_loop
         self._priorities = 1
 
     @property

@@ -1,33 +1,40 @@
-"""Runs each contender in a fresh process, alternating, and prints medians, spreads and targets."""
+"""Runs each contender in a process of its own, in turns, and prints figures, spreads and targets."""
 
 import argparse
 import json
 import os
 import resource
 import statistics
-import subprocess
-import sys
 
-from tests.bench import descriptors, network, signals, timers  # noqa: F401
+from tests.bench import coroutines, descriptors, network, signals, timers  # noqa: F401
 from tests.bench.registry import WORKLOADS, MissingPeerError
+from tests.helpers import exit_code, fork
 
 
-def measure_here(workload, contender):
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    try:
-        print(json.dumps(WORKLOADS[workload].contenders[contender](contender)), flush=True)
-    except MissingPeerError as missing:
-        print(json.dumps(str(missing)), flush=True)
-    os._exit(0)  # Tearing down a million timers would only add to the wait.
+def sample(workload, contender):
+    """One measurement, or why there is none. A fork is quick, which keeps a round's samples close in time."""
+    reader, writer = os.pipe()
+
+    def child():
+        try:
+            result = workload.contenders[contender](contender)
+        except MissingPeerError as missing:
+            result = str(missing)
+        os.write(writer, json.dumps(result).encode())
+
+    code = exit_code(fork(child))
+    os.close(writer)
+    with open(reader, "rb", buffering=0) as pipe:
+        if code:
+            raise SystemExit(f"{workload.name}: {contender} ended with {code}")
+        return json.loads(pipe.read(4096))
 
 
 def measure(workload, rounds):
     samples = {contender: [] for contender in workload.contenders}
-    for _ in range(rounds):
-        for contender in list(samples):
-            command = [sys.executable, "-m", "tests.bench", "--one", workload.name, contender]
-            result = json.loads(subprocess.check_output(command, timeout=300))
+    for number in range(rounds):
+        for contender in list(samples)[:: -1 if number % 2 else 1]:
+            result = sample(workload, contender)
             if isinstance(result, str):
                 print(f"  skipping {contender}: {result}")
                 del samples[contender]
@@ -36,26 +43,35 @@ def measure(workload, rounds):
     return samples
 
 
+def spread(values, digits):
+    low, median, high = statistics.quantiles(values * 2, method="inclusive")
+    return f"{median:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
+
+
 def report(workload, samples):
-    medians = {contender: statistics.median(values) for contender, values in samples.items()}
     for contender, values in samples.items():
-        print(f"  {contender:26}{medians[contender]:10,.1f}   ({min(values):,.1f} to {max(values):,.1f})")
+        print(f"  {contender:28}{spread(values, 0 if min(values) >= 100 else 1):34}best {min(values):,.1f}")
     for contender, peer, limit in workload.targets:
-        if contender in medians and (peer is None or peer in medians):
-            figure = medians[contender] / (1 if peer is None else medians[peer])
-            what = f"{contender}: {figure:,.1f}" if peer is None else f"{contender} / {peer}: {figure:.2f}"
-            print(f"  {what}, target at most {limit:g}: {'met' if figure <= limit else 'MISSED'}")
+        if contender in samples and peer is None:
+            worst = max(samples[contender])
+            print(f"  {contender}, worst: {worst:,.1f}", verdict(worst, limit))
+        elif contender in samples and peer in samples:
+            ratios = [ours / theirs for ours, theirs in zip(samples[contender], samples[peer], strict=True)]
+            print(f"  {contender} / {peer}: {spread(ratios, 2)}", verdict(statistics.median(ratios), limit))
+
+
+def verdict(figure, limit):
+    return f"- target at most {limit:g}: {'met' if figure <= limit else 'MISSED'}"
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--json", metavar="FILE", help="write every sample there")
-    parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.one:
-        measure_here(*options.one)
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"no workload is called {', '.join(unknown)}")
     results = {}

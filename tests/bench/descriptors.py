@@ -12,8 +12,8 @@ from reactor import embed, event, uloop
 from tests.bench.peers import asyncio_loop, c_libevent, compiled
 from tests.bench.registry import Workload
 
-FDS, TURNS, IDLE = 100, 20_000, 10_000
-LENGTH, ACTIVE, HOPS = 1000, 100, 200_000
+FDS, TURNS, IDLE = 100, 5000, 10_000
+LENGTH, ACTIVE, HOPS = 1000, 100, 40_000
 
 dispatch = Workload(
     "dispatch",

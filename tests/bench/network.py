@@ -1,19 +1,26 @@
-"""Servers on loopback TCP. The client is a C program in another process."""
+"""Servers on loopback TCP. The client, a C program or wrk, is another process."""
 
 import asyncio
+import importlib.util
 import os
+import re
+import shutil
 import socket
 import subprocess
 
 import reactor
 from reactor.service import Listener
-from tests.bench.peers import asyncio_loop, compiled
-from tests.bench.registry import Workload
+from tests.bench.peers import AIO_TARGETS, ASYNCIO_LOOPS, asyncio_loop, compiled
+from tests.bench.registry import MissingPeerError, Workload
 from tests.helpers import resident_bytes
 
-CONNECTIONS, ROUNDS, SIZE, IDLE = 50, 2000, 1024, 10_000
+CONNECTIONS, ROUNDS, SIZE, IDLE = 50, 300, 1024, 10_000
 
-echo = Workload("echo", "Echo of 1 KiB with callbacks", "ns", [("service.Stream", "uvloop", 1.0)])
+echo = Workload(
+    "echo", "Echo of 1 KiB with callbacks", "ns", [("service.Stream", "uvloop", 1.0), *AIO_TARGETS]
+)
+streams = Workload("streams", "Echo of 1 KiB with asyncio's streams", "ns", AIO_TARGETS)
+http = Workload("http", "An aiohttp request under wrk", "ns", AIO_TARGETS)
 idle = Workload(
     "idle", "Memory for one of 10,000 idle connections", "bytes", [("service.Stream", None, 2048)]
 )
@@ -62,11 +69,46 @@ def _(name):
     return float(process.stdout.read())
 
 
-@echo.by("asyncio", "uvloop")
+@echo.by(*ASYNCIO_LOOPS)
 def _(name):
     loop, sock = asyncio_loop(name), listening()
     loop.run_until_complete(loop.create_server(Echo, sock=sock))
     return float(output_of(client(sock), loop))
+
+
+@streams.by(*ASYNCIO_LOOPS)
+def _(name):
+    async def serve(reader, writer):
+        while data := await reader.read(65536):
+            writer.write(data)
+            await writer.drain()
+
+    loop, sock = asyncio_loop(name), listening()
+    loop.run_until_complete(asyncio.start_server(serve, sock=sock))
+    return float(output_of(client(sock), loop))
+
+
+@http.by(*ASYNCIO_LOOPS)
+def _(name):
+    if not shutil.which("wrk") or not importlib.util.find_spec("aiohttp"):
+        raise MissingPeerError("it needs wrk and aiohttp")
+    from aiohttp import web
+
+    async def hello(request):
+        return web.Response(text="hello")
+
+    async def start():
+        app = web.Application()
+        app.router.add_get("/", hello)
+        await (runner := web.AppRunner(app, access_log=None)).setup()
+        await web.SockSite(runner, sock).start()
+
+    loop, sock = asyncio_loop(name), listening()
+    loop.run_until_complete(start())
+    command = ["wrk", "-t1", f"-c{CONNECTIONS}", "-d1s", f"http://127.0.0.1:{sock.getsockname()[1]}/"]
+    report = output_of(subprocess.Popen(command, stdout=subprocess.PIPE), loop).decode()
+    assert "Non-2xx" not in report, report
+    return 1e9 / float(re.search(r"Requests/sec: +(\S+)", report)[1])
 
 
 @idle.by("service.Stream")

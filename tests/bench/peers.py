@@ -2,9 +2,12 @@ import asyncio
 import subprocess
 from pathlib import Path
 
+from reactor import aio
 from tests.bench.registry import MissingPeerError
 from tests.helpers import ROOT
 
+ASYNCIO_LOOPS = ("reactor.aio", "asyncio", "uvloop")
+AIO_TARGETS = [("reactor.aio", "asyncio", 1.0), ("reactor.aio", "uvloop", 1.0)]
 HERE = Path(__file__).parent
 BUILD = ROOT / "build" / "bench"
 
@@ -12,6 +15,8 @@ BUILD = ROOT / "build" / "bench"
 def asyncio_loop(name):
     if name == "asyncio":
         return asyncio.new_event_loop()
+    if name == "reactor.aio":
+        return aio.new_event_loop()
     try:
         import uvloop
     except ImportError:

@@ -11,7 +11,7 @@ from tests.bench.peers import asyncio_loop, c_libevent
 from tests.bench.registry import Workload
 from tests.helpers import resident_bytes
 
-TIMERS, MOVES, SPREAD_MS, SAMPLES = 100_000, 500_000, 10, 200
+TIMERS, MOVES, SPREAD_MS, SAMPLES = 100_000, 200_000, 10, 100
 
 move = Workload(
     "move",

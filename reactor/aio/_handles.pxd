@@ -1,0 +1,37 @@
+cimport cython
+from reactor._core cimport native as c
+from reactor._core.clock cimport Alarm
+from reactor._core.loop cimport Loop
+from reactor._core.poller cimport FdWatcher
+from reactor.aio._context cimport copy_context, enter_context, exit_context
+
+cdef class Owner:
+    cdef Loop _engine
+    cdef int _run_depth
+    cdef bint _debugging
+    cdef list _parked
+
+    @cython.final
+    cdef bint _may_call(self) except -1
+
+cdef class Handle(Alarm):
+    cdef Owner _owner
+    cdef tuple _arguments
+    cdef object _context, _stock
+
+    @cython.final
+    cdef _prepare(self, Owner owner, callback, tuple arguments, context)
+    @cython.final
+    cdef _call(self)
+    cdef _as_stock(self)
+    cpdef cancel(self)
+
+@cython.final
+cdef class TimerHandle(Handle):
+    cdef double _deadline_given
+
+@cython.final
+cdef class Readiness(FdWatcher):
+    cdef Handle _handle
+    cdef object _file
+    cdef bint _is_parked

@@ -1,0 +1,139 @@
+"""asyncio's callbacks as the engine's watchers."""
+
+from __future__ import annotations
+
+import asyncio
+from contextvars import Context
+from typing import TYPE_CHECKING, Any
+
+from reactor._core.clock import Alarm
+from reactor._core.loop import Loop
+from reactor._core.poller import FdWatcher
+
+if TYPE_CHECKING:
+    from reactor.aio._context import copy_context, enter_context, exit_context
+
+
+class Owner:
+    """The part of the event loop that its handles see."""
+
+    _engine: Loop
+    _run_depth: int  # The engine's depth in `run_forever`, and 0 outside it.
+    _debugging: bool
+    _parked: list[Any]  # What came due in a run that was not asyncio's, oldest first.
+
+    def _may_call(self) -> bool:
+        """A task cannot be stepped outside `run_forever`, nor in a native run that another task began."""
+        return self._engine._depth == self._run_depth and not self._parked
+
+    def _report_failure(self, handle: Handle, callback: Any, arguments: Any, error: BaseException) -> None:
+        raise NotImplementedError
+
+    def _run_debugging(self, stock: asyncio.Handle) -> None:
+        raise NotImplementedError
+
+
+class Handle(Alarm):
+    """An `asyncio.Handle` that is its own node in the ready queue."""
+
+    _owner: Owner
+    _arguments: Any
+    _context: Context
+    _stock: Any  # In debug mode, asyncio's own handle for the same call: it knows where it was made.
+
+    def _prepare(self, owner: Owner, callback: Any, arguments: Any, context: Context | None) -> None:
+        self._owner = owner
+        self._loop = owner._engine
+        self._clock = owner._engine._monotonic
+        self._background = True  # asyncio runs until it is stopped. Native runs must not wait for it.
+        self._callback = callback
+        self._arguments = arguments
+        self._context = copy_context() if context is None else context
+        if owner._debugging:
+            self._stock = self._as_stock()
+
+    def _fire(self) -> None:
+        self._active = False
+        if self._owner._may_call():
+            self._call()
+        else:
+            self._owner._parked.append(self)
+
+    def _call(self) -> None:
+        if self._owner._debugging:
+            return self._owner._run_debugging(self._stock or self._as_stock())
+        callback, arguments = self._callback, self._arguments  # The call may cancel its own handle.
+        try:
+            enter_context(self._context)
+            try:
+                callback(*arguments)
+            finally:
+                exit_context(self._context)
+        except (SystemExit, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            self._owner._report_failure(self, callback, arguments, error)
+
+    def _as_stock(self) -> Any:
+        owner: Any = self._owner
+        return asyncio.Handle(self._callback, self._arguments, owner, self._context)
+
+    def cancel(self) -> None:
+        """Safe on any thread, and in a forked child."""
+        if self._active:
+            self._deactivate()
+            if not self._loop._inherited():
+                self._loop._changed()
+        if self._stock is not None:
+            self._stock.cancel()
+        self._callback = self._arguments = None
+
+    def cancelled(self) -> bool:
+        return self._arguments is None
+
+    def get_context(self) -> Context:
+        return self._context
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """For `isinstance`. Its slots keep `asyncio.Handle` from being a real base."""
+        return asyncio.TimerHandle if type(self) is TimerHandle else asyncio.Handle
+
+    def __repr__(self) -> str:
+        if self._stock is None and self._arguments is None:
+            return f"<{type(self).__name__} cancelled>"
+        return repr(self._stock or self._as_stock())
+
+
+class TimerHandle(Handle):
+    _deadline_given: float
+
+    def _as_stock(self) -> Any:
+        owner: Any = self._owner
+        return asyncio.TimerHandle(
+            self._deadline_given, self._callback, self._arguments, owner, self._context
+        )
+
+    def when(self) -> float:
+        return self._deadline_given
+
+
+class Readiness(FdWatcher):
+    """A reader or a writer. Its handle is replaced, and it is not, when another callback is added."""
+
+    _handle: Handle
+    _file: Any
+    _is_parked: bool
+
+    def _fire(self) -> None:
+        self._take()
+        handle = self._handle
+        if not handle._owner._may_call():
+            self._deactivate()  # It stays ready, and would make the other run spin.
+            self._is_parked = True
+            handle._owner._parked.append(self)
+        elif handle._arguments is not None:
+            handle._call()
+
+    def _label(self) -> str:
+        return f"{self._handle!r} (fd {self._fd})"

@@ -1,0 +1,28 @@
+cimport cython
+from libc.stdint cimport int64_t, uint32_t
+from reactor._core cimport native as c
+from reactor._core.clock cimport later, nanoseconds
+from reactor._core.loop cimport Loop
+from reactor._core.watcher cimport Watcher
+from reactor._core.watchers cimport own_or_share, descriptor_of
+from reactor.aio._handles cimport Handle, Owner, Readiness, TimerHandle
+
+cdef object _Future
+
+cdef class Scheduler(Owner):
+    cdef dict _readers, _writers
+    cdef bint _owns_engine, _usable, _stop_wanted
+
+    cdef _check_usable(self)
+    @cython.locals(handle=Handle)
+    cdef Handle _soon(self, callback, tuple arguments, context)
+    @cython.locals(handle=TimerHandle)
+    cdef TimerHandle _at(self, int64_t deadline, double when, callback, tuple arguments, context)
+    @cython.locals(handle=Handle, watcher=Readiness)
+    cdef Handle _watch(self, dict watchers, uint32_t interest, file, callback, tuple arguments)
+    @cython.locals(watcher=Readiness)
+    cdef bint _unwatch(self, dict watchers, file) except -1
+    @cython.locals(handle=Handle, watcher=Readiness)
+    cdef _resume_parked(self)
+    @cython.locals(watcher=Watcher, handle=Handle)
+    cdef _cancel_handles(self)
