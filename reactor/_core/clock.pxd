@@ -26,5 +26,5 @@ cdef class Alarm(HeapItem):
     cdef _expire(self)
     cdef _advance(self)
 
-cdef inline Alarm first_alarm(Heap heap):
-    return <Alarm>heap.first()
+cdef inline Alarm pop_alarm(Heap heap):
+    return <Alarm>heap.pop()

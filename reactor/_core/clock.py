@@ -9,7 +9,7 @@ from reactor._core.heap import Heap, HeapItem
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.native import first_alarm
+    from reactor._core.native import pop_alarm
 
 
 def nanoseconds(seconds: float) -> int:
@@ -71,9 +71,7 @@ class Clock:
         if self.heap.earliest() != c.NEVER:
             now = self.now()
             while self.heap.earliest() <= now:
-                alarm = first_alarm(self.heap)
-                self.heap.remove(alarm)
-                alarm._expire()
+                pop_alarm(self.heap)._expire()
 
 
 class Alarm(HeapItem):
@@ -88,7 +86,8 @@ class Alarm(HeapItem):
         self._loop._changed()
 
     def _detach(self) -> None:
-        self._clock.heap.remove(self)
+        if self._in_heap:
+            self._clock.heap.remove(self)
 
     def _expire(self) -> None:
         self._loop._ready.push(self)

@@ -12,6 +12,9 @@ cdef class HeapItem(Watcher):
 cdef inline HeapItem item_at(list items, Py_ssize_t index):
     return <HeapItem>PyList_GET_ITEM(items, index)
 
+cdef inline void prefetch_at(list items, Py_ssize_t index) noexcept:
+    c.prefetch(PyList_GET_ITEM(items, index))
+
 @cython.locals(lead=int32_t)
 cdef bint _before(c.node a, c.node b) noexcept
 
@@ -24,13 +27,15 @@ cdef class Heap:
     cdef uint32_t _order
 
     cdef int64_t earliest(self) noexcept
-    cdef HeapItem first(self)
+    cdef HeapItem pop(self)
     cdef put(self, HeapItem item, int64_t deadline)
     cdef _admit(self, HeapItem item)
     cdef remove(self, HeapItem item)
     cdef list items(self)
     cdef void _place(self, c.node node, Py_ssize_t slot) noexcept
-    @cython.locals(parent=Py_ssize_t, child=Py_ssize_t, first=Py_ssize_t, other=Py_ssize_t)
+    @cython.locals(least=Py_ssize_t, other=Py_ssize_t)
+    cdef inline Py_ssize_t _least_child(self, Py_ssize_t slot) noexcept
+    @cython.locals(parent=Py_ssize_t)
     cdef void _settle(self, c.node node, Py_ssize_t slot) noexcept
     @cython.locals(slot=Py_ssize_t, found=int64_t)
     cdef int64_t earliest_of(self, type kind) except? -1

@@ -1,3 +1,4 @@
+# cython: nonecheck=False
 """The timers' min-heap, ordered by (deadline, order of starting)."""
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.native import item_at
+    from reactor._core.native import item_at, prefetch_at
 
 
 class HeapItem(Watcher):
@@ -21,9 +22,11 @@ class HeapItem(Watcher):
 
 
 def _before(a: c.node, b: c.node) -> bool:
+    if a.deadline != b.deadline:
+        return a.deadline < b.deadline
     # The order wraps at 32 bits. Their signed difference is right for starts less than 2**31 apart.
     lead = b.order - a.order
-    return (a.deadline < b.deadline) | ((a.deadline == b.deadline) & (lead > 0))  # No branch to mispredict.
+    return lead > 0
 
 
 class Heap:
@@ -46,8 +49,11 @@ class Heap:
     def earliest(self) -> int:
         return self._nodes[0].deadline if self._size else c.NEVER
 
-    def first(self) -> HeapItem:
+    def pop(self) -> HeapItem:
         item: HeapItem = item_at(self._items, self._nodes[0].ticket)
+        if self._size > 1:  # Its successor's memory can arrive while the heap is sifted.
+            prefetch_at(self._items, self._nodes[self._least_child(0)].ticket)
+        self.remove(item)
         return item
 
     def items(self) -> list[HeapItem]:
@@ -78,18 +84,24 @@ class Heap:
         self._size += 1
 
     def remove(self, item: HeapItem) -> None:
-        if item._in_heap:
-            item._in_heap = False
-            self._size -= 1
-            if self._slots[item._ticket] != self._size:
-                self._settle(self._nodes[self._size], self._slots[item._ticket])
-            self._slots[item._ticket] = self._spare
-            self._spare = item._ticket
-            self._items[item._ticket] = None
+        item._in_heap = False
+        self._size -= 1
+        if self._slots[item._ticket] != self._size:
+            self._settle(self._nodes[self._size], self._slots[item._ticket])
+        self._slots[item._ticket] = self._spare
+        self._spare = item._ticket
+        self._items[item._ticket] = None
 
     def _place(self, node: c.node, slot: int) -> None:
         self._nodes[slot] = node
         self._slots[node.ticket] = slot
+
+    def _least_child(self, slot: int) -> int:
+        least = 4 * slot + 1
+        for other in range(least + 1, min(least + 4, self._size)):
+            if _before(self._nodes[other], self._nodes[least]):
+                least = other
+        return least
 
     def _settle(self, node: c.node, slot: int) -> None:
         """Moves a hole at `slot` up or down to where the node belongs, and puts it there."""
@@ -100,9 +112,7 @@ class Heap:
             self._place(self._nodes[parent], slot)
             slot = parent
         while 4 * slot + 1 < self._size:
-            child = first = 4 * slot + 1
-            for other in range(first + 1, min(first + 4, self._size)):
-                child = other if _before(self._nodes[other], self._nodes[child]) else child
+            child = self._least_child(slot)
             if not _before(self._nodes[child], node):
                 break
             self._place(self._nodes[child], slot)

@@ -52,6 +52,14 @@ static inline int rx_set_subreaper(bool wanted)
     return earlier;
 }
 
+/* Starts to fetch the cache lines of a watcher that is about to be used. */
+static inline void rx_prefetch(void *object)
+{
+    __builtin_prefetch((char *)object - 16, 1); /* The collector's header. */
+    __builtin_prefetch((char *)object + 48, 1);
+    __builtin_prefetch((char *)object + 111, 1);
+}
+
 static inline bool rx_is_open(int fd)
 {
     return fcntl(fd, F_GETFD) >= 0;

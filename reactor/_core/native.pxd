@@ -26,6 +26,7 @@ cdef extern from "native.h" nogil:
     int set_timerfd "rx_set_timerfd"(int fd, int64_t deadline)
     int epoll_ctl "rx_epoll_ctl"(int epoll, int operation, int fd, uint32_t events, uint64_t token)
     int set_subreaper "rx_set_subreaper"(bint wanted)
+    void prefetch "rx_prefetch"(void *watcher)
     bint is_open "rx_is_open"(int fd)
     bint raise_eventfd "rx_raise_eventfd"(int fd)
     bint clear_eventfd "rx_clear_eventfd"(int fd)

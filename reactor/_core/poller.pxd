@@ -14,7 +14,7 @@ cdef class FdWatcher(Watcher):
     cdef int _fd, _unverified
     cdef uint32_t _interest, _fired
 
-    cdef _collect(self, uint32_t events)
+    cdef int _collect(self, uint32_t events) except -1
     cdef uint32_t _take(self) noexcept
 
 cdef inline FdWatcher first_at(list table, Py_ssize_t fd):

@@ -1,7 +1,10 @@
 cimport cython
+from cpython.ref cimport PyObject
+from reactor._core cimport native as c
 
 cdef class Entry:
-    cdef Entry _previous, _next
+    cdef Entry _next
+    cdef PyObject *_previous  # Borrowed: the ring owns its entries through `_next`.
     cdef int _priority
     # These belong to subclasses. Here they fill padding, which keeps a timer within 128 bytes.
     cdef char _active, _background, _hidden, _in_heap
@@ -14,7 +17,23 @@ cdef class Entry:
 cdef class Lane(Entry):
     cdef Entry pop(self)
 
-cdef void _insert(Entry entry, Entry previous, Entry following) noexcept
+cdef inline void begin_ring(Entry entry) noexcept:
+    entry._next = entry
+    entry._previous = <PyObject *>entry
+
+@cython.nonecheck(False)
+cdef inline void link_before(Entry following, Entry entry) noexcept:
+    entry._previous = following._previous
+    following._previous = <PyObject *>entry
+    entry._next = following
+    (<Entry>entry._previous)._next = entry
+
+@cython.nonecheck(False)
+cdef inline void unlink(Entry entry) noexcept:
+    entry._next._previous = entry._previous
+    c.prefetch(<PyObject *>entry._next._next)  # In a pass, the next unlink writes to it.
+    (<Entry>entry._previous)._next = entry._next
+    entry._next = None
 
 @cython.final
 cdef class ReadyQueue:
@@ -23,8 +42,7 @@ cdef class ReadyQueue:
     cdef Lane _usual, _later
 
     cdef prepare(self, int priority)
-    cdef Lane _lane(self, int priority)
-    cdef push(self, Entry entry)
+    cdef int push(self, Entry entry) except -1
     @cython.locals(lane=Lane)
     cdef push_front(self, Entry entry)
     cdef void defer(self, Entry entry) noexcept

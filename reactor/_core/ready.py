@@ -1,17 +1,20 @@
+# cython: nonecheck=False
 """The ready queue: what has been collected and waits to be called."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sortedcontainers import SortedDict
+
+if TYPE_CHECKING:
+    from reactor._core.native import begin_ring, link_before, unlink
 
 
 class Entry:
     """Something that can be called from the queue. It is its own list node, so queueing allocates nothing."""
 
-    _previous: Any  # An Entry while queued, else None.
-    _next: Any
+    _next: Any  # An Entry while queued, else None.
     _priority: int
     _active: bool
     _background: bool
@@ -23,9 +26,7 @@ class Entry:
 
     def _unqueue(self) -> None:
         if self._next is not None:
-            self._previous._next = self._next
-            self._next._previous = self._previous
-            self._previous = self._next = None
+            unlink(self)
 
 
 class Lane(Entry):
@@ -33,18 +34,12 @@ class Lane(Entry):
 
     def __init__(self, priority: int) -> None:
         self._priority = priority
-        self._previous = self._next = self
+        begin_ring(self)
 
     def pop(self) -> Entry:
         entry: Entry = self._next
-        entry._unqueue()
+        unlink(entry)
         return entry
-
-
-def _insert(entry: Entry, previous: Entry, following: Entry) -> None:
-    entry._previous = previous
-    entry._next = following
-    previous._next = following._previous = entry
 
 
 class ReadyQueue:
@@ -62,24 +57,21 @@ class ReadyQueue:
             self._by_priority[priority] = Lane(priority)
             self._lanes = list(self._by_priority.values())
 
-    def _lane(self, priority: int) -> Lane:
-        if priority == 0:
-            return self._usual
-        return self._by_priority[priority]
-
     def push(self, entry: Entry) -> None:
         if entry._next is None:
-            lane = self._lane(entry._priority)
-            _insert(entry, lane._previous, lane)
+            if entry._priority == 0:
+                link_before(self._usual, entry)
+            else:
+                link_before(self._by_priority[entry._priority], entry)
 
     def push_front(self, entry: Entry) -> None:
         if entry._next is None:
-            lane = self._lane(entry._priority)
-            _insert(entry, lane, lane._next)
+            lane = self._by_priority[entry._priority]
+            link_before(lane._next, entry)
 
     def defer(self, entry: Entry) -> None:
         if entry._next is None:
-            _insert(entry, self._later._previous, self._later)
+            link_before(self._later, entry)
 
     def begin_turn(self) -> None:
         while self._later._next is not self._later:

@@ -44,7 +44,6 @@ class Handle(Alarm):
     def _prepare(self, owner: Owner, callback: Any, arguments: Any, context: Context | None) -> None:
         self._owner = owner
         self._loop = owner._engine
-        self._clock = owner._engine._monotonic
         self._background = True  # asyncio runs until it is stopped. Native runs must not wait for it.
         self._callback = callback
         self._arguments = arguments

@@ -60,6 +60,10 @@ class _SocketTransport(_StockSocket):  # type: ignore[misc,valid-type]
         elif data is not None:
             self._read_ready__on_eof()
 
+    def is_closing(self) -> bool:
+        """The same, compiled: streams and aiohttp ask before each write."""
+        return self._closing  # type: ignore[no-any-return]
+
     def set_protocol(self, protocol: asyncio.BaseProtocol) -> None:
         self._fills_buffers = isinstance(protocol, asyncio.BufferedProtocol)
         _StockSocket.set_protocol(self, protocol)
@@ -181,8 +185,8 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         stock: Any = self
-        if stock._task_factory is None and not stock._closed:
-            return asyncio.Task(coro, loop=self, **options)
+        if not options and stock._task_factory is None and not stock._closed:
+            return asyncio.Task(coro, loop=self)
         return _StockLoop.create_task(self, coro, **options)  # type: ignore[no-any-return]
 
     # Errors and debug mode

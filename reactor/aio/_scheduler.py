@@ -165,6 +165,7 @@ class Scheduler(Owner):
         if self._debugging:
             self._vet(callback, "call_at")
         handle._deadline_given = when
+        handle._clock = self._engine._monotonic
         handle._prepare(self, callback, arguments, context)
         handle._schedule(deadline)
         self._engine._nudge()

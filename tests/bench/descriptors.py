@@ -93,6 +93,13 @@ def _(name):
     return timed(loop.run_forever, FDS * TURNS // 4)
 
 
+@dispatch.by("callbacks with no loop")
+def _(name):
+    """What calling Python adds to any loop."""
+    nones = [None] * (FDS * TURNS)
+    return timed(lambda: deque(map(lambda io, events: None, nones, nones), 0), len(nones))
+
+
 @dispatch.by("C libevent")
 def _(name):
     return c_libevent("dispatch", FDS, TURNS)[0]
