@@ -5,7 +5,7 @@ DECLARATIONS := $(shell find reactor -name '*.pxd')
 COMPILED := $(DECLARATIONS) $(wildcard $(DECLARATIONS:.pxd=.py)) \
 	$(shell find reactor -name '*.pyx' -o -name '*.[ch]')
 
-.PHONY: run test lint bench compare build clean
+.PHONY: run test lint bench soak compare build clean
 
 run: build
 	$(BIN)/python examples/tour.py
@@ -21,6 +21,9 @@ lint: $(VENV)/.extra-lint
 
 bench: build $(VENV)/.extra-bench
 	$(BIN)/python -m tests.bench $(ARGS)
+
+soak: build $(VENV)/.extra-test
+	$(BIN)/python -m tests.soak $(ARGS)
 
 compare: build $(VENV)/.extra-compare
 	$(BIN)/reactor compare $(ARGS)

@@ -113,7 +113,12 @@ cdef class Channel:
     def listen(self, frozenset signals):
         bits = sum([1 << signo - 1 for signo in signals])
         if self._c and self._c.route == RX_RING:
-            descriptors.set_signalfd(self.fd, signals)
+            try:
+                descriptors.set_signalfd(self.fd, signals)
+            except OSError:
+                # Giving a signal back must not stop halfway. Unblocked again, it bypasses the signalfd.
+                if not signals <= self.signals:
+                    raise
         if self._c:
             self._c.signals = bits
         self.signals = signals

@@ -73,7 +73,10 @@ class Claims:
                 return "multiprocessing is imported"
             if any(owner.has_handler for owner in self._owners[signo]):
                 return "another loop has a handler for SIGCHLD"
-        thread = exposed_thread(signo)
+        try:
+            thread = exposed_thread(signo)
+        except OSError as error:
+            return f"the threads' signal masks cannot be read from /proc ({error.strerror})"
         return None if thread is None else f"{thread} leaves {signal_name(signo)} unblocked"
 
     def _catch(self, signo: int) -> None:

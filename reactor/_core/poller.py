@@ -325,7 +325,7 @@ class Poller:
                 wanted.append((first._fd, _merged(first, None), first._token))
         for fd, interest, token in wanted:
             error = c.epoll_ctl(epoll, c.EPOLL_CTL_ADD, fd, interest, token)
-            if error in (c.EBADF, c.EPERM):
+            if error in (c.EBADF, c.EPERM) or fd == epoll:  # The set itself may have taken a freed number.
                 closed.append(fd)
             elif error:
                 raise _refusal(error, fd)

@@ -14,8 +14,8 @@ def exposed_thread(signo: int) -> str | None:
     for _ in range(_ATTEMPTS):
         try:
             exposed = [int(task.name) for task in _TASKS.iterdir() if _is_exposed(task, signo)]
-        except OSError:
-            return "a thread may (/proc is not readable)"
+        except InterruptedError:  # Python does not try opendir again by itself.
+            return exposed_thread(signo)
         if not exposed:
             return None
         for thread in threading.enumerate():

@@ -5,11 +5,24 @@ from reactor._core.loop cimport Loop
 from reactor._core.poller cimport FdWatcher
 from reactor.aio._context cimport copy_context, enter_context, exit_context
 
+cdef extern from *:
+    """
+    static inline int rx_is_unshared(PyObject *object)
+    {
+        PyObject **weak_references = (PyObject **)((char *)object + Py_TYPE(object)->tp_weaklistoffset);
+        return Py_REFCNT(object) == 1 && !*weak_references;
+    }
+    """
+    bint is_unshared "rx_is_unshared"(object handle)
+
+cdef class Handle
+
 cdef class Owner:
     cdef Loop _engine
     cdef int _run_depth
     cdef bint _debugging
     cdef list _parked
+    cdef Handle _spare
 
     @cython.final
     cdef bint _may_call(self) except -1
@@ -23,6 +36,8 @@ cdef class Handle(Alarm):
     cdef _prepare(self, Owner owner, callback, tuple arguments, context)
     @cython.final
     cdef _call(self)
+    @cython.final
+    cdef _recycle(self)
     cdef _as_stock(self)
     cpdef cancel(self)
 

@@ -11,7 +11,7 @@ from reactor._core.loop import Loop
 from reactor._core.poller import FdWatcher
 
 if TYPE_CHECKING:
-    from reactor.aio._context import copy_context, enter_context, exit_context
+    from reactor.aio._context import copy_context, enter_context, exit_context, is_unshared
 
 
 class Owner:
@@ -21,6 +21,7 @@ class Owner:
     _run_depth: int  # The engine's depth in `run_forever`, and 0 outside it.
     _debugging: bool
     _parked: list[Any]  # What came due in a run that was not asyncio's, oldest first.
+    _spare: Handle | None  # Making and freeing a handle is an eighth of a task switch.
 
     def _may_call(self) -> bool:
         """A task cannot be stepped outside `run_forever`, nor in a native run that another task began."""
@@ -38,7 +39,7 @@ class Handle(Alarm):
 
     _owner: Owner
     _arguments: Any
-    _context: Context
+    _context: Any
     _stock: Any  # In debug mode, asyncio's own handle for the same call: it knows where it was made.
 
     def _prepare(self, owner: Owner, callback: Any, arguments: Any, context: Context | None) -> None:
@@ -55,8 +56,16 @@ class Handle(Alarm):
         self._active = False
         if self._owner._may_call():
             self._call()
+            # A slow callback's warning still needs the handle, to name it.
+            if type(self) is Handle and is_unshared(self) and not self._owner._engine._slow:
+                self._recycle()
         else:
             self._owner._parked.append(self)
+
+    def _recycle(self) -> None:
+        self._callback = self._arguments = self._context = self._stock = self._name = None
+        self._priority = 0
+        self._owner._spare = self
 
     def _call(self) -> None:
         if self._owner._debugging:
@@ -91,7 +100,8 @@ class Handle(Alarm):
         return self._arguments is None
 
     def get_context(self) -> Context:
-        return self._context
+        context: Context = self._context
+        return context
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:

@@ -47,6 +47,7 @@ class Scheduler(Owner):
         elif self._engine._open and not self._engine._inherited():
             self._cancel_handles()
         self._usable = False
+        self._spare = None
         self._readers, self._writers, self._parked = {}, {}, []
 
     def _cancel_handles(self) -> None:
@@ -137,7 +138,8 @@ class Scheduler(Owner):
         return self._soon(callback, args, context)  # type: ignore[return-value]
 
     def _soon(self, callback: Callback, arguments: tuple[Any, ...], context: Context | None) -> Handle:
-        handle: Handle = Handle.__new__(Handle)
+        handle = Handle.__new__(Handle) if self._spare is None else self._spare
+        self._spare = None
         self._check_usable()
         handle._prepare(self, callback, arguments, context)
         handle._activate()

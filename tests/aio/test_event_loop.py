@@ -257,3 +257,20 @@ async def test_subprocesses_need_no_thread():
         await child.communicate(b"")
         child.stdin.close()
     assert await aio.wait_child(subprocess.Popen([sys.executable, "-c", "exit(4)"])) == 4
+
+
+@pytest.mark.parametrize("hold", [lambda handle: lambda: handle, weakref.ref])
+async def test_a_handle_that_is_still_referred_to_is_not_used_again(hold):
+    ran = []
+    held = hold(running().call_soon(ran.append, "first"))
+    running().call_soon(lambda: (running().call_soon(ran.append, "second"), held() and held().cancel()))
+    for _ in range(2):
+        await asyncio.sleep(0)
+    assert ran == ["first", "second"]
+
+
+async def test_a_slow_call_is_named_by_the_engine(caplog):
+    aio.native_loop().slow_callback = 1e-9
+    running().call_soon(os.getppid)
+    await asyncio.sleep(0)
+    assert "getppid" in caplog.text
