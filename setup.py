@@ -1,6 +1,7 @@
 """Compiles every module that has a `.pxd` file beside it, and every `.pyx` file."""
 
 import os
+import shlex
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -14,6 +15,8 @@ C_SOURCES = {
     "reactor._core.launcher": ["reactor/_core/launch.c"],
     "reactor.embed._abi": ["reactor/embed/exports.c"],
 }
+FLAGS = ["-O3", "-g1", "-fno-plt", "-fvisibility=hidden", "-Wno-array-bounds"]
+FLAGS += shlex.split(os.environ.get("CFLAGS", ""))  # Once more, so that the builder's choices win.
 DIRECTIVES = {
     "language_level": 3,
     "annotation_typing": False,  # Annotations are for mypy. C types come from the .pxd files.
@@ -43,7 +46,7 @@ def extension(source: Path) -> Extension:
         [str(source), *C_SOURCES.get(name, [])],
         depends=[str(header) for header in HEADERS],
         include_dirs=["reactor/_core", "reactor/embed", "reactor/embed/include"],
-        extra_compile_args=["-O3", "-g1", "-fno-plt", "-fvisibility=hidden", "-Wno-array-bounds"],
+        extra_compile_args=FLAGS,
     )
 
 

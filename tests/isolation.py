@@ -5,6 +5,7 @@ no test could otherwise trust what it starts with.
 """
 
 import contextlib
+import ctypes
 import os
 import pickle
 import select
@@ -19,6 +20,13 @@ from _pytest.runner import runtestprotocol
 
 # Sanitizers and busy machines can ask for more.
 PATIENCE = float(os.environ.get("TEST_PATIENCE", "1"))
+
+
+def pidfd_open(pid):
+    """A Python built against old kernel headers, as conda's is, has no `os.pidfd_open`."""
+    fd = ctypes.CDLL(None).syscall(434, pid, 0)
+    assert fd >= 0, f"cannot open a pidfd for {pid}"
+    return fd
 
 
 def pytest_sessionstart(session):
@@ -73,7 +81,7 @@ def _run_here(item, results):
 
 def _wait(pid, limit):
     """Returns what went wrong, if anything. Whatever the test left running is killed."""
-    exited = os.pidfd_open(pid)
+    exited = pidfd_open(pid)
     try:
         in_time = select.select([exited], [], [], limit)[0]
         if not in_time:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import ROOT, WAIT, signal_set
+from tests.isolation import pidfd_open
 
 COMMAND = [sys.executable, ROOT / "examples" / "supervisor.py"]
 
@@ -66,7 +67,7 @@ def test_sigterm_stops_every_group_and_kills_stragglers_with_no_handler(start, t
     supervisor = start(
         service("a", straggler, "kill_after = 0.2") + '[services.b]\ncommand = ["no-such-program"]'
     )
-    last_to_go = os.pidfd_open(int(supervisor.expect(r"^\[a\] (\d+)")[1]))
+    last_to_go = pidfd_open(int(supervisor.expect(r"^\[a\] (\d+)")[1]))
     assert re.fullmatch(
         r"a running pid=\d+ restarts=0\nb waiting restarts=\d+\n", ask(tmp_path, b"status\r\n")
     )

@@ -5,7 +5,7 @@ from reactor._core.clock cimport Alarm, nanoseconds
 from reactor._core.poller cimport FdWatcher
 from reactor._core.reaper cimport ChildWatcher
 from reactor._core.signals cimport SignalWatcher
-from reactor._core.watcher cimport checked_callback
+from reactor._core.watcher cimport Watcher, checked_callback
 
 cdef extern from "uloop.h":
     enum:
@@ -24,6 +24,8 @@ cdef extern from "uloop.h":
         uint8_t flags
 
 cdef optional_callback(callback)
+cpdef _get_cb(Watcher watcher)
+cpdef _set_cb(Watcher watcher, cb)
 
 cdef class UloopFd
 

@@ -9,6 +9,7 @@ from reactor._core.clock import Alarm
 from reactor._core.poller import FdWatcher
 from reactor._core.reaper import ChildWatcher
 from reactor._core.signals import SignalWatcher
+from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
@@ -31,6 +32,17 @@ def optional_callback(callback: Any) -> Any:
     return None if callback is None else checked_callback(callback)
 
 
+def _get_cb(watcher: Watcher) -> Any:
+    return watcher._callback
+
+
+def _set_cb(watcher: Watcher, cb: Callback) -> None:
+    watcher._callback = optional_callback(cb)
+
+
+_CB: Any = property(_get_cb, _set_cb)
+
+
 class FdHooks:
     """`uloop_fd_set_cb`, of which Python and C each have their own."""
 
@@ -47,6 +59,7 @@ class FdHooks:
 class UloopFd(FdWatcher):
     """struct uloop_fd. Calls `cb(u, events)`."""
 
+    cb = _CB
     _c: Any  # The fields: our own struct, or a C caller's.
     _own: Any
     _hooks: FdHooks
@@ -137,18 +150,11 @@ class UloopFd(FdWatcher):
     def flags(self, flags: int) -> None:
         self._c.flags = flags
 
-    @property
-    def cb(self) -> Any:
-        return self._callback
-
-    @cb.setter
-    def cb(self, cb: Callback) -> None:
-        self._callback = optional_callback(cb)
-
 
 class UloopTimeout(Alarm):
     """struct uloop_timeout. Calls `cb(t)`."""
 
+    cb = _CB
     _time: int
 
     def __init__(self, *, cb: Callback = None, time: float | None = None) -> None:
@@ -173,17 +179,11 @@ class UloopTimeout(Alarm):
     def pending(self) -> bool:
         return self._active != 0
 
-    @property
-    def cb(self) -> Any:
-        return self._callback
-
-    @cb.setter
-    def cb(self, cb: Callback) -> None:
-        self._callback = optional_callback(cb)
-
 
 class UloopInterval(Alarm):
     """struct uloop_interval. Calls `cb(i)`. `expirations` counts periods, the missed ones too."""
+
+    cb = _CB
 
     def __init__(self, *, cb: Callback = None, expirations: int = 0) -> None:
         self._callback = optional_callback(cb)
@@ -195,18 +195,11 @@ class UloopInterval(Alarm):
         if self._callback is not None:
             self._callback(self)
 
-    @property
-    def cb(self) -> Any:
-        return self._callback
-
-    @cb.setter
-    def cb(self, cb: Callback) -> None:
-        self._callback = optional_callback(cb)
-
 
 class UloopProcess(ChildWatcher):
     """struct uloop_process. Calls `cb(p, status)` with waitpid's status, or -1 if other code took it."""
 
+    cb = _CB
     _unwatched: set[UloopProcess] | None  # Where it waits in vain, if uloop_handle_sigchld is off.
 
     def __init__(self, *, cb: Callback = None, pid: int = 0) -> None:
@@ -233,17 +226,11 @@ class UloopProcess(ChildWatcher):
     def pending(self) -> bool:
         return self._active != 0
 
-    @property
-    def cb(self) -> Any:
-        return self._callback
-
-    @cb.setter
-    def cb(self, cb: Callback) -> None:
-        self._callback = optional_callback(cb)
-
 
 class UloopSignal(SignalWatcher):
     """struct uloop_signal. Calls `cb(s)` once for all the deliveries of a turn."""
+
+    cb = _CB
 
     def __init__(self, *, cb: Callback = None, signo: int = 0) -> None:
         self._callback = optional_callback(cb)
@@ -257,11 +244,3 @@ class UloopSignal(SignalWatcher):
     @property
     def pending(self) -> bool:
         return self._active != 0
-
-    @property
-    def cb(self) -> Any:
-        return self._callback
-
-    @cb.setter
-    def cb(self, cb: Callback) -> None:
-        self._callback = optional_callback(cb)

@@ -7,7 +7,7 @@ import resource
 import statistics
 
 from tests.bench import coroutines, descriptors, network, signals, timers  # noqa: F401
-from tests.bench.registry import WORKLOADS, MissingPeerError
+from tests.bench.registry import WORKLOADS, MissingPeerError, quartiles
 from tests.helpers import exit_code, fork
 
 
@@ -44,7 +44,7 @@ def measure(workload, rounds):
 
 
 def spread(values, digits):
-    low, median, high = statistics.quantiles(values * 2, method="inclusive")
+    low, median, high = quartiles(values)
     return f"{median:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
 
 
@@ -55,9 +55,8 @@ def report(workload, samples):
         if contender in samples and peer is None:
             worst = max(samples[contender])
             print(f"  {contender}, worst: {worst:,.1f}", verdict(worst, limit))
-        elif contender in samples and peer in samples:
-            ratios = [ours / theirs for ours, theirs in zip(samples[contender], samples[peer], strict=True)]
-            print(f"  {contender} / {peer}: {spread(ratios, 2)}", verdict(statistics.median(ratios), limit))
+    for pair, ratios, limit in workload.ratios(samples):
+        print(f"  {pair}: {spread(ratios, 2)}", verdict(statistics.median(ratios), limit))
 
 
 def verdict(figure, limit):
@@ -69,6 +68,7 @@ def main():
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--json", metavar="FILE", help="write every sample there")
+    parser.add_argument("--chart", metavar="FILE", help="draw the ratios there")
     options = parser.parse_args()
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
@@ -82,6 +82,10 @@ def main():
     if options.json:
         with open(options.json, "w") as file:
             json.dump(results, file, indent=1)
+    if options.chart:
+        from tests.bench import chart  # Only now: every fork would have inherited matplotlib.
+
+        chart.draw(results, options.chart)
 
 
 main()

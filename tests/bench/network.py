@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib.util
-import os
 import re
 import shutil
 import socket
@@ -13,6 +12,7 @@ from reactor.service import Listener
 from tests.bench.peers import AIO_TARGETS, ASYNCIO_LOOPS, asyncio_loop, compiled
 from tests.bench.registry import MissingPeerError, Workload
 from tests.helpers import resident_bytes
+from tests.isolation import pidfd_open
 
 CONNECTIONS, ROUNDS, SIZE, IDLE = 50, 300, 1024, 10_000
 
@@ -38,7 +38,7 @@ def client(sock, connections=CONNECTIONS, rounds=ROUNDS):
 
 def output_of(process, loop):
     """Runs an asyncio loop until the process ends."""
-    loop.add_reader(os.pidfd_open(process.pid), loop.stop)
+    loop.add_reader(pidfd_open(process.pid), loop.stop)
     loop.run_forever()
     return process.stdout.read()
 
@@ -64,7 +64,7 @@ def _(name):
     loop, sock = reactor.Loop(), listening()
     Listener(loop, sock, echo_stream)
     process = client(sock)
-    reactor.Io(loop, os.pidfd_open(process.pid), lambda *_: loop.stop()).start()
+    reactor.Io(loop, pidfd_open(process.pid), lambda *_: loop.stop()).start()
     loop.run()
     return float(process.stdout.read())
 

@@ -1,5 +1,6 @@
 """The workloads, who runs each, and the targets. Lower is better in every unit."""
 
+import statistics
 from dataclasses import dataclass, field
 
 
@@ -27,6 +28,17 @@ class Workload:
             return function
 
         return register
+
+    def ratios(self, samples):
+        """For each target with a peer: the two names, their ratio in each round, and the limit."""
+        for contender, peer, limit in self.targets:
+            if contender in samples and peer in samples:
+                rounds = zip(samples[contender], samples[peer], strict=True)
+                yield f"{contender} / {peer}", [ours / theirs for ours, theirs in rounds], limit
+
+
+def quartiles(values):
+    return statistics.quantiles(values * 2, method="inclusive")  # Doubled, so that one round is enough.
 
 
 WORKLOADS: dict[str, Workload] = {}

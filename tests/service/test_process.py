@@ -1,4 +1,3 @@
-import os
 import queue
 import select
 import signal
@@ -9,6 +8,7 @@ import pytest
 
 from reactor.service import PIPE, STDOUT, Process, RunQueue
 from tests.helpers import WAIT, nothing, open_fds, run_until
+from tests.isolation import pidfd_open
 
 
 def shell(loop, script, log, **options):
@@ -68,7 +68,7 @@ def test_terminate_ends_the_whole_group_by_the_deadline(loop, script, code, wait
     log = []
     process = shell(loop, script, log)
     run_until(loop, lambda: log)
-    last_to_go, started = os.pidfd_open(int(log.pop())), time.monotonic()
+    last_to_go, started = pidfd_open(int(log.pop())), time.monotonic()
     process.terminate(3600)
     process.terminate(0.1 if waits else 7200, lambda _: log.append("stopped"))
     loop.run()
