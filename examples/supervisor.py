@@ -5,7 +5,6 @@ Send the line `status` to the control socket to see them.
 """
 
 import argparse
-import math
 import os
 import pathlib
 import re
@@ -14,6 +13,7 @@ import sys
 import time
 import tomllib
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import reactor
@@ -45,20 +45,47 @@ def read_spec(name: str, table: Any) -> Spec:
         raise ValueError(f"service {name!r} must be a table with a printable name: [services.NAME]")
     if unknown := table.keys() - Spec._fields:
         raise ValueError(f"service {name!r} has {sorted(unknown)}, but only command and kill_after are known")
-    spec = Spec(**{"command": None, **table})
+    spec = Spec([])._replace(**table)
     words = spec.command if isinstance(spec.command, list) else []
     if not words or not all(isinstance(word, str) and "\0" not in word for word in words):
         raise ValueError(f'service {name!r}: command must be a list of strings, such as ["sleep", "60"]')
-    if type(spec.kill_after) not in (int, float) or not 0 <= spec.kill_after < math.inf:
+    if type(spec.kill_after) not in (int, float) or not 0 <= spec.kill_after < 1e9:
         raise ValueError(f"service {name!r}: kill_after must be a number of seconds, not {spec.kill_after!r}")
     return spec
 
 
-def log(name: str, text: str | bytes) -> None:
-    with suppress(OSError):  # Losing the log is no reason to lose the services.
+class Log:
+    """Standard output. A reader that stalls costs lines, beyond 16 MiB of them, but never stops the loop."""
+
+    stream: Stream | None = None
+    dropped = 0
+
+    def open(self, loop: reactor.Loop) -> None:
+        with suppress(ValueError):  # A regular file, which never stalls.
+            self.stream = Stream(loop, os.dup(sys.stdout.fileno()))
+            self.stream.keep_alive, self.stream.on_drain = False, self.on_drain
+
+    def __call__(self, name: str, text: str | bytes) -> None:
+        write = partial(os.write, sys.stdout.fileno()) if self.stream is None else self.stream.write
         for line in os.fsencode(text).splitlines() or [b""]:
-            sys.stdout.buffer.write(b"[%s] %s\n" % (os.fsencode(name), line))
-        sys.stdout.buffer.flush()
+            try:
+                write(b"[%s] %s\n" % (os.fsencode(name), line))
+            except (OSError, BufferError):  # Losing the log is no reason to lose the services.
+                self.dropped += 1
+
+    def on_drain(self, stream: Stream) -> None:
+        if self.dropped:
+            self("supervisor", f"the log's reader was too slow for {self.dropped} lines")
+        self.dropped = 0
+
+    def close(self, loop: reactor.Loop) -> None:
+        if self.stream is not None:
+            self.stream.keep_alive, self.stream.idle_timeout = True, 1
+            self.stream.close()
+            loop.run()
+
+
+log = Log()
 
 
 class Service:
@@ -135,6 +162,7 @@ class Supervisor:
         self.watch = Path(loop, config, lambda _, change: self.reload(f"{config}: {change}")).start()
         specs = read_specs(config)
         self.listener = Listener(loop, control, self.on_client, max_connections=16)
+        log.open(loop)
         log("supervisor", f"pid {os.getpid()}, control socket {control}")
         self.apply(specs)
         systemd.start_watchdog(loop)
@@ -168,6 +196,7 @@ class Supervisor:
             self.reload(name)
 
     def on_error(self, watcher: reactor.Watcher, error: Exception) -> None:
+        log("supervisor", f"shutting down because of {error!r}")
         self.error = self.error or error
         self.shut_down()
 
@@ -204,6 +233,7 @@ def main() -> None:
             sys.exit(f"supervisor: {options.config}: {error}")
         loop.error_handler = supervisor.on_error
         loop.run()
+        log.close(loop)
     if supervisor.error:
         raise supervisor.error
 

@@ -53,6 +53,8 @@ def _run_apart(item, limit):
             _run_here(item, results)
         trouble = _wait(pid, limit)
         if trouble:
+            # The child's last words, such as a sanitizer's report, are in the files that we share with it.
+            trouble += "\n" + "".join(config.pluginmanager.getplugin("capturemanager").read_global_capture())
             return [pytest.TestReport(item.nodeid, item.location, {}, "failed", trouble, "call")]
         results.seek(0)
         return [

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, WAIT, signal_set
+import reactor.service
+from tests.helpers import ROOT, WAIT, nothing, run_until, signal_set
 from tests.isolation import pidfd_open
 
 COMMAND = [sys.executable, ROOT / "examples" / "supervisor.py"]
@@ -121,3 +122,22 @@ def test_a_bad_file_at_the_start_is_named(tmp_path, text, cause):
 
 def test_the_sample_file_runs(start):
     start((ROOT / "examples" / "services.toml").read_text()).expect(r"^\[flaky\] starting")
+
+
+def test_a_log_that_nobody_reads_holds_up_neither_status_nor_sigterm(start, tmp_path):
+    supervisor = start(service("noisy", "seq 100000; echo > done; exec sleep 60"))
+    supervisor.expect("noisy started")
+    with reactor.Loop() as loop:
+        watch = reactor.service.Path(loop, tmp_path / "done", nothing).start()
+        run_until(loop, (tmp_path / "done").exists)
+        watch.stop()
+    assert "running" in ask(tmp_path, b"status\n")
+    supervisor.terminate()
+    assert supervisor.wait() == 0
+
+
+def test_the_log_can_be_a_file(tmp_path):
+    (tmp_path / "services.toml").write_text(service("once", "echo hello; kill $PPID; exec sleep 60"))
+    with open(tmp_path / "log", "w") as log:
+        subprocess.run([*COMMAND, tmp_path / "services.toml"], stdout=log, check=True)
+    assert "[once] hello\n" in (tmp_path / "log").read_text()

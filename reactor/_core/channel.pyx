@@ -20,6 +20,7 @@ cdef extern from "guard.h" nogil:
     rx_channel *rx_open(int route, int read_fd, int write_fd)
     void rx_close(rx_channel *)
     bint rx_pending(rx_channel *)
+    int rx_unblock_given_back(void *)
     int rx_take(rx_channel *, rx_record *)
     int rx_read(rx_channel *, rx_record *)
     int rx_wait(rx_channel *, int epoll, c.epoll_event *events, int capacity, int timeout)
@@ -32,9 +33,13 @@ cdef extern from "guard.h" nogil:
     cpdef void give_back "rx_give_back"(int signo, bint with_disposition)
     cpdef void block "rx_block"(int signo)
     cpdef void unblock "rx_unblock"(uint64_t signals)
+    cpdef void forget_blocking "rx_forget_blocking"(int signo)
     cpdef void force_unblock "rx_force_unblock"(int signo)
     cpdef void sigint_dispatched "rx_sigint_dispatched"()
     cpdef bint take_interrupt "rx_take_interrupt"()
+
+cdef extern from "Python.h":
+    int Py_AddPendingCall(int (*function)(void *), void *argument)
 
 STRATEGIES = ("signalfd", "signalfd-only", "signalfd-guarded", "socketpair", "pipe")
 
@@ -45,6 +50,10 @@ if setup_error:
 
 cdef unsigned *fork_counter() noexcept:
     return &rx_forks
+
+
+def unblock_on_main_thread():
+    Py_AddPendingCall(rx_unblock_given_back, NULL)
 
 
 def forks():

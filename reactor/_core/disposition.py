@@ -103,6 +103,10 @@ class Disposition:
             self.restore_python_handler()
         self._retire_forwarder()
         native.give_back(self.signo, ours)
+        if not _on_main_thread():
+            native.unblock_on_main_thread()  # The loop may have moved from there.
+        elif threading.active_count() == 1:
+            native.forget_blocking(self.signo)
 
 
 def program_handles(signo: int) -> bool:

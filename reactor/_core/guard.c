@@ -316,6 +316,20 @@ void rx_unblock(uint64_t signals)
         change_mask(SIG_UNBLOCK, signals);
 }
 
+/* For the thread that blocked a signal, when another has given it back. */
+int rx_unblock_given_back(void *unused)
+{
+    (void)unused;
+    rx_unblock(~remembered);
+    return 0;
+}
+
+/* Once no thread has our blocking of a signal, any blocking of it is the program's. */
+void rx_forget_blocking(int signo)
+{
+    blocked_by_us &= ~BIT(signo);
+}
+
 /* For strategies without a signalfd, to which a blocked signal would never come. */
 void rx_force_unblock(int signo)
 {

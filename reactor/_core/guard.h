@@ -55,6 +55,8 @@ uintptr_t rx_take_over(int signo, int with_handler);
 void rx_give_back(int signo, int with_disposition);
 void rx_block(int signo);
 void rx_unblock(uint64_t signals);
+int rx_unblock_given_back(void *unused);
+void rx_forget_blocking(int signo);
 void rx_force_unblock(int signo);
 
 void rx_sigint_dispatched(void);

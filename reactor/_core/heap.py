@@ -84,6 +84,7 @@ class Heap:
         self._size += 1
 
     def remove(self, item: HeapItem) -> None:
+        """The item must be in the heap."""
         item._in_heap = False
         self._size -= 1
         if self._slots[item._ticket] != self._size:

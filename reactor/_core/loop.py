@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -40,7 +39,7 @@ class Loop(LoopState):
     _descriptors_first: bool
     _ending: int  # How the innermost run was told to end.
     _serving: int  # The priority of the pass in progress.
-    _pass_cut: bool
+    _pass_cut: bool  # libevent's way to have priorities looked at again after this callback.
     _cancelled: c.Pointer[bool]  # uloop's flag, which ends every nested run.
     _never_cancelled: c.Pointer[bool]
     _canceller: object  # Owns that flag's memory.
@@ -195,16 +194,18 @@ class Loop(LoopState):
         while lane._next is not lane and not self._pass_cut and not self._halted():
             self._serving = lane._priority
             self._callbacks += 1
-            entry = lane.pop()
-            try:
-                if self._slow:
-                    self._fire_timed(entry)
-                else:
-                    entry._fire()
-            except Exception as error:
-                if self._error_handler is None:
-                    raise
-                self._error_handler(entry, error)
+            self._call(lane.pop())  # Freeing an entry may run any code, so none is kept until the next pop.
+
+    def _call(self, entry: Entry) -> None:
+        try:
+            if self._slow:
+                self._fire_timed(entry)
+            else:
+                entry._fire()
+        except Exception as error:
+            if self._error_handler is None:
+                raise
+            self._error_handler(entry, error)
 
     def _fire_timed(self, entry: Entry) -> None:
         started = c.now(c.CLOCK_MONOTONIC)
@@ -378,11 +379,16 @@ class Loop(LoopState):
         self.close()
 
     def __del__(self) -> None:
-        if self._open:
-            inherited = self._inherited()
+        if not self._open:
+            return
+        inherited = self._inherited()
+        try:
             Loop.close(self)
-            if not inherited:
-                warnings.warn(f"unclosed {type(self).__name__}", ResourceWarning, stacklevel=1, source=self)
+        except Exception:
+            if c.python_is_running():  # Late in its shutdown, the modules that closing needs are empty.
+                raise
+        if not inherited:
+            c.warn_unclosed(self)
 
     # Looking inside
 

@@ -52,7 +52,7 @@ static inline int rx_set_subreaper(bool wanted)
     return earlier;
 }
 
-/* Starts to fetch the cache lines of a watcher that is about to be used. */
+/* Starts to fetch a watcher that is about to be used: 128 bytes, which can lie on three cache lines. */
 static inline void rx_prefetch(void *object)
 {
     __builtin_prefetch((char *)object - 16, 1); /* The collector's header. */

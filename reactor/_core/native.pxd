@@ -8,6 +8,8 @@ from posix.unistd cimport close
 
 cdef extern from "Python.h":
     unsigned long thread_id "PyThread_get_thread_ident"()
+    bint python_is_running "Py_IsInitialized"()
+    int PyErr_ResourceWarning(object source, Py_ssize_t level, const char *format, ...) except -1
 
 cdef extern from "native.h" nogil:
     ctypedef bint flag "bool"
@@ -50,6 +52,11 @@ cdef inline int *resize_ints(int *ints, size_t count) except NULL:
 
 cdef inline epoll_event *resize_events(epoll_event *events, size_t count) except NULL:
     return <epoll_event *>_resize(events, count * sizeof(epoll_event))
+
+# Unlike warnings.warn, this works to the very end of the interpreter's shutdown.
+cdef inline warn_unclosed(resource):
+    name = type(resource).__name__
+    PyErr_ResourceWarning(resource, 1, "unclosed %S", <void *>name)
 
 cdef inline int64_t to_int(double number) noexcept:
     return <int64_t>number

@@ -127,6 +127,7 @@ class Poller:
 
     def add_own(self, fd: int, bit: int) -> None:
         """Registers one of the loop's own descriptors, which `wait` reports as `bit`."""
+        self._evict([fd])  # Stopping an earlier watcher of this number would unregister ours.
         self._make_room()
         token = _OWN | bit << 32 | fd
         error = c.epoll_ctl(self._fd, c.EPOLL_CTL_ADD, fd, c.EPOLLIN, token)

@@ -51,6 +51,12 @@ class ReadyQueue:
         self._by_priority = SortedDict({0: self._usual})
         self._lanes = [self._usual]
 
+    def __del__(self) -> None:
+        """Left to itself, a long ring would be freed by a recursion as deep as it is long."""
+        if self._lanes:
+            for entry in self.entries():
+                unlink(entry)
+
     def prepare(self, priority: int) -> None:
         """Makes the lane ahead of its use, so that collecting cannot fail halfway."""
         if priority != 0 and priority not in self._by_priority:

@@ -39,7 +39,7 @@ def spawn(
     with `fileno()`, `subprocess.DEVNULL` or, for stderr, `subprocess.STDOUT`.
     """
     if isinstance(argv, str | bytes | os.PathLike):
-        raise TypeError(f"argv must be a list of arguments, such as [{argv!r}]")
+        raise TypeError(f"argv must be a list of arguments, such as ['ls', '-l'], not {argv!r}")
     arguments = [_encode(argument) for argument in argv]
     if not arguments:
         raise ValueError("argv is empty: it must name a program")
@@ -111,6 +111,8 @@ def _streams(streams: list[Stdio], copies: ExitStack) -> list[int]:
             with descriptors.explained(f"use {stream!r} as {name}"):
                 if stream == subprocess.DEVNULL:
                     stream = copies.enter_context(open(os.devnull, "r+b", buffering=0))  # noqa: SIM115
+                elif stream == subprocess.STDOUT:
+                    raise ValueError(f"{name} cannot be STDOUT: only stderr can")
                 elif isinstance(stream, int) and stream < 0:
                     raise ValueError(f"{name} must be a descriptor: for pipes, use reactor.service.Process")
                 fds.append(fcntl.fcntl(stream, fcntl.F_DUPFD_CLOEXEC, 3))

@@ -11,22 +11,40 @@ from reactor import Child, Loop, Signal, SignalInfo
 from reactor.aio._internals import EventLoop
 
 _MOST_OF_ONE_SIGNAL = 65536  # For each signal apart, so that a flood of one cannot crowd out another.
+_MOST_CANCELLED_WAITS = 1024
+
+
+def _running_loop() -> EventLoop:
+    running = asyncio.get_running_loop()
+    if not isinstance(running, EventLoop):
+        raise RuntimeError(f"the running loop is a {type(running).__name__}: start with reactor.aio.run")
+    return running
 
 
 def native_loop() -> Loop:
     """The Loop beneath the running event loop, for native, uloop and libevent watchers."""
-    running = asyncio.get_running_loop()
-    if not isinstance(running, EventLoop):
-        raise RuntimeError(f"the running loop is a {type(running).__name__}: start with reactor.aio.run")
-    return running.loop
+    return _running_loop().loop
 
 
 async def wait_child(process: int | Popen[Any]) -> int | None:
     """Reaps a child and returns its returncode, which is None if other code reaped it first."""
-    exited = asyncio.Event()
-    child = Child(native_loop(), process, lambda *_: exited.set()).start()
+    exited, cancelled = asyncio.Event(), _running_loop()._cancelled_waits
+    child = Child(native_loop(), process, lambda *_: exited.set())
+    earlier = cancelled.pop(child.pid, None)
+    try:
+        child.start()
+    except ChildProcessError:
+        if earlier is None:
+            raise
+        return earlier.returncode
     try:
         await exited.wait()
+    except asyncio.CancelledError:
+        # The loop reaps it all the same, and a wait that timed out may be tried again.
+        cancelled[child.pid] = child
+        if len(cancelled) > _MOST_CANCELLED_WAITS:
+            del cancelled[next(iter(cancelled))]
+        raise
     finally:
         child.stop()
     return child.returncode

@@ -53,7 +53,7 @@ class Handle(Alarm):
             self._stock = self._as_stock()
 
     def _fire(self) -> None:
-        self._active = False
+        self._deactivate()
         if self._owner._may_call():
             self._call()
             # A slow callback's warning still needs the handle, to name it.

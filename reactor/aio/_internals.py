@@ -9,11 +9,13 @@ import asyncio
 import errno
 import inspect
 import logging
+import os
 import selectors
 import signal
 import socket
+import stat
 from collections.abc import Callable
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -161,6 +163,8 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
     def __init__(self, loop: Loop | None = None, *, signals: str | None = None) -> None:
         self._open_engine(loop, signals, self._on_watcher_error)
         self._signal_watchers: dict[int, Signal] = {}
+        self._signal_calls: dict[int, tuple[Callable[[], object], Context]] = {}
+        self._cancelled_waits: dict[int, Child] = {}
         _StockLoop.__init__(self, _Selector(self))
 
     def _make_self_pipe(self) -> None:
@@ -178,6 +182,7 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
         for watcher in self._signal_watchers.values():  # A shared Loop lives on.
             watcher.stop()
         self._signal_watchers.clear()
+        self._signal_calls.clear()
         # Runner takes its SIGINT handler back only if it finds it on top, and the guard may have been there.
         runners_task = getattr(signal.getsignal(signal.SIGINT), "keywords", {}).get("main_task")
         if runners_task is not None and runners_task.get_loop() is self:
@@ -225,29 +230,25 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
             raise TypeError("coroutines cannot be used with add_signal_handler()")
         self._check_signal(sig)
         self._check_closed()
-        context = copy_context()
+        if sig not in self._signal_watchers:  # Else it stays, with what it has collected.
+            try:
+                watcher = Signal(self.loop, sig, self._on_signal)
+            except ValueError as error:
+                raise RuntimeError(f"sig {sig} cannot be caught: {error}") from None
+            watcher.keep_alive = False
+            self._signal_watchers[sig] = watcher.start()
+        self._signal_calls[sig] = partial(callback, *args), copy_context()
 
-        def deliver(watcher: Signal) -> None:
-            if watcher.active:
-                callback(*args)
-
-        try:
-            watcher = Signal(
-                self.loop, sig, lambda watcher, _: self.call_soon(deliver, watcher, context=context)
-            )
-        except ValueError as error:
-            raise RuntimeError(f"sig {sig} cannot be caught: {error}") from None
-        watcher.keep_alive = False
-        watcher.start()  # Before the one that it replaces stops, so that the signal is never unwatched.
-        self.remove_signal_handler(sig)
-        self._signal_watchers[sig] = watcher
+    def _on_signal(self, watcher: Signal, info: object) -> None:
+        call, context = self._signal_calls[watcher.signo]
+        self.call_soon(lambda: watcher.active and call(), context=context)
 
     def remove_signal_handler(self: Any, sig: int) -> bool:
         self._check_signal(sig)
         if sig not in self._signal_watchers:
             return False
         self._signal_watchers[sig].stop()
-        del self._signal_watchers[sig]
+        del self._signal_watchers[sig], self._signal_calls[sig]
         return True
 
     # Transports
@@ -265,13 +266,14 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
             transport.max_size = _SMALL_READ
         return transport
 
-    def _make_read_pipe_transport(self, *args: Any, **options: Any) -> Any:
-        transport = _StockLoop._make_read_pipe_transport(self, *args, **options)
-        transport.max_size = _SMALL_READ
+    def _make_read_pipe_transport(self, pipe: Any, *args: Any, **options: Any) -> Any:
+        transport = _StockLoop._make_read_pipe_transport(self, pipe, *args, **options)
+        if stat.S_ISFIFO(os.fstat(pipe.fileno()).st_mode):  # A socket's longer packet would be cut short.
+            transport.max_size = _SMALL_READ
         return transport
 
     async def _make_subprocess_transport(self, protocol: Any, *args: Any, **options: Any) -> Any:
-        prepare_for_child(self.loop, id)
+        prepare_for_child(self.loop, _SubprocessTransport._on_exit)
         transport = _SubprocessTransport(self, protocol, *args, **options)
         await transport.launch(self)
         return transport

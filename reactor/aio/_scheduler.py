@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import errno
 import selectors
+import warnings
 from collections.abc import Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
@@ -101,7 +102,12 @@ class Scheduler(Owner):
                 watcher = entry
                 if watcher._is_parked:
                     watcher._is_parked = False
-                    self._engine._poller.watch(watcher, watcher._fd, watcher._interest)
+                    try:
+                        self._engine._poller.watch(watcher, watcher._fd, watcher._interest)
+                    except (OSError, NotPollableError) as error:
+                        warnings.warn(
+                            f"{watcher._label()} was stopped: {error}", RuntimeWarning, stacklevel=1
+                        )
             else:
                 handle = entry
                 if handle._arguments is not None:
@@ -201,13 +207,14 @@ class Scheduler(Owner):
             watcher._background = True
         self._engine._check()
         try:
-            self._engine._poller.watch(watcher, fd, interest)
+            self._engine._poller.watch(watcher, fd, interest, interest == c.EPOLLIN)  # Readers come first.
         except NotPollableError as error:  # Libraries tell a redirected stdin by this type.
             raise PermissionError(errno.EPERM, str(error)) from None
         replaced = watcher._handle
         watcher._handle, watcher._file = handle, file
         watchers[fd] = watcher
         if replaced is not None:
+            watcher._unqueue()  # What was collected was for the old callback.
             replaced.cancel()
         return handle
 

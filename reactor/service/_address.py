@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 import socket
 from typing import Any
 
@@ -11,6 +12,12 @@ Endpoint = tuple[socket.AddressFamily, Any]
 
 def endpoints(address: Address, flags: int = 0) -> list[Endpoint]:
     """Blocks while a name is looked up, unless `flags` has AI_NUMERICHOST."""
+    if not isinstance(address, tuple | str | bytes | os.PathLike):
+        raise TypeError(f"an address is a tuple (host, port) or a path, not {address!r}")
+    if isinstance(address, str) and re.fullmatch(r"[^/\0]*:\d+", address):
+        raise ValueError(
+            f"{address!r} would be a socket file: give (host, port), or './{address}' for the file"
+        )
     if not isinstance(address, tuple):
         return [(socket.AF_UNIX, os.fsencode(address))]
     host, port = address[:2]

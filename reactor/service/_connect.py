@@ -1,6 +1,7 @@
 """Connects without blocking the loop."""
 
 import errno
+import math
 import os
 import socket
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any
 
 from reactor import WRITE, Io, Loop, Timer
 from reactor.service._address import Address, Endpoint, about, disable_nagle, endpoints
+from reactor.service._arguments import duration
 from reactor.service._stream import Stream
 from reactor.service._threads import Job, run_in_thread
 
@@ -101,6 +103,10 @@ class Connecting:
         )
 
 
-def connect(loop: Loop, address: Address, on_connect: OnConnect, *, timeout: float = 30.0) -> Connecting:
+def connect(
+    loop: Loop, address: Address, on_connect: OnConnect, *, timeout: float | None = 30.0
+) -> Connecting:
     """Calls `on_connect(stream, None)` or `on_connect(None, error)`. A name is looked up on a thread."""
-    return Connecting(loop, address, on_connect, timeout)
+    return Connecting(
+        loop, address, on_connect, math.inf if timeout is None else duration("timeout", timeout)
+    )

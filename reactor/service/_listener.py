@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from reactor import Io, Loop, Timer
 from reactor.service._address import Address, about, disable_nagle, endpoints
+from reactor.service._arguments import positive
 from reactor.service._socket_file import SocketFile
 from reactor.service._stream import Stream
 
@@ -36,11 +37,11 @@ class Listener:
     ) -> None:
         if not callable(on_connection):
             raise TypeError(f"on_connection must be callable, not {type(on_connection).__name__}")
-        if max_connections is not None and max_connections < 1:
-            raise ValueError(f"max_connections must be at least 1, or None, not {max_connections}")
         self._loop = loop
         self._on_connection = on_connection
-        self._max_connections = max_connections
+        self._max_connections = (
+            None if max_connections is None else positive("max_connections", max_connections)
+        )
         self._connections = 0
         self._short_of_resources = False
         self._retry = Timer(loop, lambda _: self._watch())
@@ -102,7 +103,11 @@ class Listener:
             stream._count_with(self._on_stream_closed)
             self._connections += 1
             self._watch()
-            self._on_connection(self, stream)
+            try:
+                self._on_connection(self, stream)
+            except BaseException:
+                stream.abort()  # Nothing else would, and it would keep its place.
+                raise
             if not io.active:
                 return
 
@@ -125,7 +130,11 @@ class Listener:
 
 
 def _adopt(listening: socket.socket | int) -> socket.socket:
-    sock = socket.socket(fileno=listening) if isinstance(listening, int) else listening
+    try:
+        sock = socket.socket(fileno=listening) if isinstance(listening, int) else listening
+    except OSError as error:
+        cause = f"{error.strerror}. For a port, give (host, port)"
+        raise OSError(error.errno, f"cannot accept on fd {listening}: {cause}") from None
     if not sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
         fd = sock.detach() if isinstance(listening, int) else sock.fileno()
         raise ValueError(f"cannot accept on fd {fd}: it is not a listening socket")

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import linuxfd
 
 from reactor import Io, Loop, Timer
+from reactor.service._arguments import duration
 from reactor.service._inotify import Inotify
 
 Change = Literal["changed", "removed", "overflow"]
@@ -36,11 +37,9 @@ class Path:
     ) -> None:
         if not callable(callback):
             raise TypeError(f"the callback must be callable, not {type(callback).__name__}")
-        if not settle >= 0:
-            raise ValueError(f"settle cannot be negative or NaN: {settle}")
         self.callback = callback
         self._path = os.path.join(os.getcwd(), os.fsdecode(path))
-        self._loop, self._settle = loop, settle
+        self._loop, self._settle = loop, duration("settle", settle)
         self._report = Timer(loop, self._on_settled)
         self._io: Io | None = None
         self._overflowed = False

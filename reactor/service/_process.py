@@ -1,5 +1,6 @@
 """A child with streams for its stdio, in a process group of its own."""
 
+import errno
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
@@ -118,14 +119,21 @@ class Process:
     def _on_child_exit(self, child: Child, returncode: int | None) -> None:
         self._signal_group(0)  # Learns whether the group went with it, before its id can be reused.
         if self.stdin is not None:
-            self.stdin.abort()
+            lost = BrokenPipeError(errno.EPIPE, f"the program exited with {self.stdin.unsent} bytes unsent")
+            self.stdin._abort_with(lost if self.stdin.unsent else None)
+        self._report_exit()
+
+    def _report_exit(self) -> None:
         try:
             for stream in (self.stdout, self.stderr):
                 if stream is not None and stream.drain():
                     # If it is still open, a grandchild holds it. Read on, but do not wait for that.
                     stream.keep_alive = False
-        finally:
-            self._reported = True
-            if self._terminating:
-                self._poll.start(0)
-            self._on_exit(self, returncode)
+        except BaseException:
+            if not self._loop.closed:
+                self._loop.call_soon(self._report_exit)  # The rest of the output still comes first.
+            raise
+        self._reported = True
+        if self._terminating:
+            self._poll.start(0)
+        self._on_exit(self, self.returncode)

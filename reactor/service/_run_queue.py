@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from reactor import Loop, Timer
+from reactor.service._arguments import duration, positive
 from reactor.service._process import Process
 
 Callback = Callable[["Task"], object]
@@ -27,10 +28,9 @@ class Task:
     ) -> None:
         if not all(callable(callback) for callback in (start, cancel or id, on_done or id)):
             raise TypeError("start, cancel and on_done must be callable")
-        if not (run_timeout >= 0 and cancel_timeout >= 0):
-            raise ValueError(f"timeouts cannot be negative or NaN: {run_timeout} and {cancel_timeout}")
         self._owner, self._start, self._cancel, self._on_done = owner, start, cancel, on_done
-        self._run_timeout, self._cancel_timeout = run_timeout, cancel_timeout
+        self._run_timeout = duration("run_timeout", run_timeout)
+        self._cancel_timeout = duration("cancel_timeout", cancel_timeout)
         self._timer = Timer(owner._loop, self._on_timeout)
         self.state: Literal["waiting", "running", "cancelling", "done"] = "waiting"
         self.cancelled = False
@@ -88,10 +88,8 @@ class RunQueue:
         on_empty: Callable[["RunQueue"], object] | None = None,
         max_waiting: int = 65536,
     ) -> None:
-        if limit < 1:
-            raise ValueError(f"limit must be at least 1, not {limit}")
         self.on_empty = on_empty
-        self._loop, self._limit, self._max_waiting = loop, limit, max_waiting
+        self._loop, self._limit, self._max_waiting = loop, positive("limit", limit), max_waiting
         self._waiting: OrderedDict[Task, None] = OrderedDict()
         self._running: dict[Task, None] = {}
         self._next_step = Timer(loop, self._step)
@@ -132,8 +130,7 @@ class RunQueue:
         **options: Any,
     ) -> Task:
         """Runs a `Process` with those options. Cancelling terminates it, with `cancel_timeout` to comply."""
-        if not cancel_timeout >= 0:
-            raise ValueError(f"cancel_timeout cannot be negative or NaN: {cancel_timeout}")
+        duration("cancel_timeout", cancel_timeout)
 
         def start(task: Task) -> None:
             def on_exit(process: Process, returncode: int | None) -> None:

@@ -4,7 +4,7 @@ from reactor.service._framing cimport Framer
 
 cdef class Stream:
     cdef public object on_eof, on_drain, on_close
-    cdef object _loop, _file, _io, _idle, _reader, _release, _error
+    cdef object _loop, _file, _io, _idle, _reader, _release, _error, _linger
     cdef Framer _input
     cdef bytearray _output
     cdef Py_ssize_t _limit, _high_water, _low_water, _write_limit
@@ -17,6 +17,7 @@ cdef class Stream:
 
     cdef _read_with(self, reader, bytes separator, Py_ssize_t size)
     cdef bint _wants_input(self) noexcept
+    cdef bint _takes_output(self) noexcept
     cdef _watch(self)
     cdef _deliver_soon(self)
     @cython.locals(data=bytes)

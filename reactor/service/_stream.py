@@ -6,7 +6,6 @@ import errno
 import fcntl
 import operator
 import os
-import socket
 import stat
 import sys
 import termios
@@ -14,18 +13,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from reactor import READ, WRITE, Io, Loop, Timer
+from reactor.service._arguments import duration, positive
 from reactor.service._framing import Framer
+from reactor.service._linger import Linger, end_output, is_in_flight
 
 if TYPE_CHECKING:
     from reactor._transfer import receive, transmit
 
 Reader = Callable[[Any, bytes], object]
-
-
-def _positive(name: str, number: int) -> int:
-    if operator.index(number) < 1:
-        raise ValueError(f"{name} must be at least 1, not {number}")
-    return number
 
 
 class Stream:
@@ -39,7 +34,8 @@ class Stream:
     on_close: Callable[[Any, Exception | None], object] | None
     _reader: Reader | None
     _release: Callable[[], object] | None  # A listener's, to count its connections.
-    _error: Exception | None  # To report when the output has been flushed.
+    _error: Exception | None  # To report at the end. Once it is set, nothing more is written.
+    _linger: Linger | None
     _idle: Timer | None
     _idle_timeout: float
     _events: int
@@ -93,7 +89,7 @@ class Stream:
 
     def read_exactly(self, size: int, callback: Reader) -> Self:
         """Calls `callback(stream, data)` for each `size` bytes. An end within them is an EOFError."""
-        if _positive("size", size) > self._limit:
+        if positive("size", size) > self._limit:
             raise ValueError(f"cannot read {size} bytes at once: the stream's limit is {self._limit}")
         self._read_with(callback, None, size)
         return self
@@ -195,7 +191,7 @@ class Stream:
             return
         self._eof_told = True
         if self._input.buffer:
-            self._error = EOFError(
+            self._error = self._error or EOFError(
                 f"the input ended after {len(self._input.buffer)} of {self._input.size} bytes"
             )
         elif self.on_eof is not None:
@@ -212,9 +208,11 @@ class Stream:
         if self._ended_by_user:
             raise ValueError("cannot write: the stream's output has been closed")
         if not isinstance(data, bytes):
+            if isinstance(data, str):
+                raise TypeError("write() needs a bytes-like object, not str: encode it first")
             data = memoryview(data).cast("B")
         size = len(data)
-        if not self._open or self._closing:
+        if not self._takes_output():
             return False
         if len(self._output) + size > self._write_limit:
             raise BufferError(
@@ -222,44 +220,59 @@ class Stream:
                 f"{self._write_limit}. Wait for on_drain when write() returns False"
             )
         sent = 0 if self._output else self._transmit(data)
-        if sent < size and self._open:
+        if sent < size and self._takes_output():
             self._output += memoryview(data)[sent:]
             self._congested |= len(self._output) > self._high_water
             self._watch()
-        return self._open and not self._congested
+        return self._takes_output() and not self._congested
+
+    def _takes_output(self) -> bool:
+        return self._open and not self._closing and self._error is None
 
     def _transmit(self, data: bytes | bytearray | memoryview) -> int:
         try:
             sent = transmit(self._fd, self._is_socket, data)
         except OSError as error:
-            self._finish(error)
+            self._error = error
+            self._output.clear()
+            self._loop.call_soon(self._on_broken)
             return 0
         if sent:
             self._touch()
         return sent
 
+    def _on_broken(self) -> None:
+        """What the peer sent before it went is still delivered."""
+        try:
+            if not self._delivering:
+                self.drain()
+        finally:
+            self._finish(self._error)
+
     def _flush(self) -> None:
         sent = self._transmit(self._output)
         del self._output[:sent]
         self._after_flush()
-        if self._open and self._congested and len(self._output) <= self._low_water:
+        if self._takes_output() and self._congested and len(self._output) <= self._low_water:
             self._congested = False
-            if self.on_drain is not None and not self._closing and not self._output_ending:
+            if self.on_drain is not None and not self._output_ending:
                 self.on_drain(self)
 
     def _after_flush(self) -> None:
-        if self._open and not self._output:
-            if self._closing or (self._output_ending and (self._eof_told or not self._is_socket)):
-                return self._finish(self._error)
-            if self._output_ending:
-                sock = socket.socket(fileno=self._fd)
-                try:
-                    sock.shutdown(socket.SHUT_WR)
-                except OSError as error:
-                    self._error = error  # Reading will end too, and report it.
-                finally:
-                    sock.detach()
         self._watch()
+        if not self._open or self._output or self._linger is not None:
+            return
+        if self._closing or (self._output_ending and (self._eof_told or not self._is_socket)):
+            if not (self._is_socket and not self._eof and self._error is None and is_in_flight(self._fd)):
+                return self._finish(self._error)
+            self._linger = Linger(self._loop, self._fd, self._abort_with)
+            self._linger.keep_alive(self._io.keep_alive)
+        elif not self._output_ending:
+            return
+        try:
+            end_output(self._fd)
+        except OSError as error:
+            self._error = self._error or error  # Reading will end too, and report it.
 
     def set_watermarks(self, low: int, high: int) -> None:
         """`write` returns False above `high` buffered bytes, and `on_drain` follows at `low`."""
@@ -287,11 +300,16 @@ class Stream:
         self._finish(None)
         self._ended_by_user = True
 
+    def _abort_with(self, error: Exception | None) -> None:
+        self._finish(error)
+
     def _finish(self, error: Exception | None) -> None:
         if not self._open:
             return
         self._io.stop()
-        self._open = False
+        if self._linger is not None:
+            self._linger.stop()
+        self._open, self._linger = False, None
         self.idle_timeout = None
         self._output = bytearray()
         self._reader = None
@@ -346,7 +364,7 @@ class Stream:
 
     @idle_timeout.setter
     def idle_timeout(self, seconds: float | None) -> None:
-        if seconds is not None and not seconds > 0:
+        if seconds is not None and not duration("idle_timeout", seconds):
             raise ValueError(f"idle_timeout must be above 0, or None, not {seconds}")
         if self._idle is not None:
             self._idle.stop()
@@ -363,7 +381,7 @@ class Stream:
 
     @limit.setter
     def limit(self, limit: int) -> None:
-        self._limit = _positive("limit", limit)
+        self._limit = positive("limit", limit)
         self._deliver_soon()
 
     @property
@@ -373,7 +391,7 @@ class Stream:
 
     @write_limit.setter
     def write_limit(self, limit: int) -> None:
-        self._write_limit = _positive("write_limit", limit)
+        self._write_limit = positive("write_limit", limit)
 
     @property
     def keep_alive(self) -> bool:
@@ -385,6 +403,8 @@ class Stream:
         self._io.keep_alive = keep_alive
         if self._idle is not None:
             self._idle.keep_alive = keep_alive
+        if self._linger is not None:
+            self._linger.keep_alive(keep_alive)
 
     @property
     def name(self) -> str | None:

@@ -16,20 +16,19 @@ _FIRST_FD = 3
 _SEND_TIMEOUT = 1.0
 
 
-def notify(**fields: object) -> bool:
+def notify(**fields: str | int) -> bool:
     """Sends `NAME=value` lines, such as `notify(MAINPID=42)`. Returns False if no manager is listening."""
-    for name in fields:
-        if not (name.isascii() and name.isidentifier()):
-            raise ValueError(f"{name!r} cannot be the name of a field")
+    for name, value in fields.items():
+        if not (name.isascii() and name.isidentifier() and name.isupper()):
+            raise ValueError(f"{name!r} cannot be the name of a field, which is like READY or X_MINE")
+        if type(value) is bool or not isinstance(value, str | int):
+            raise TypeError(f"{name} must be text or an integer, not {value!r}")
     address = os.environ.get("NOTIFY_SOCKET")
     if not address:
         return False
     if address[0] not in "/@":
         raise ValueError(f"NOTIFY_SOCKET={address!r} is not a Unix socket's path or abstract name")
-    # A line break in a value would start another field.
-    lines = [
-        f"{name}={' '.join(str(value).replace(chr(0), ' ').splitlines())}" for name, value in fields.items()
-    ]
+    lines = [f"{name}={_one_line(value)}" for name, value in fields.items()]
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
         sock.settimeout(_SEND_TIMEOUT)
         try:
@@ -41,6 +40,11 @@ def notify(**fields: object) -> bool:
             logging.getLogger("reactor").warning("cannot notify systemd at %r: %s", address, error)
             return False
     return True
+
+
+def _one_line(value: str | int) -> str:
+    """A line break in a value would start another field."""
+    return " ".join(str(value).replace("\0", " ").splitlines())
 
 
 def ready() -> bool:

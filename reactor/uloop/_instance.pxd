@@ -12,7 +12,7 @@ from reactor.uloop._structs cimport (
     UloopTimeout, optional_callback,
 )
 
-cdef int64_t _duration(int64_t msecs) noexcept
+cdef int64_t _duration(double msecs) except? -1
 cdef int _as_int(int64_t number) noexcept
 cdef int64_t _msecs_until(Alarm alarm) except? -1
 cdef int _remove(Watcher watcher) except -2
@@ -52,11 +52,11 @@ cdef class Uloop(FdHooks):
     cpdef int uloop_fd_add(self, UloopFd sock, unsigned flags) except -2
     cpdef int uloop_fd_delete(self, UloopFd sock) except -2
     cpdef int uloop_timeout_add(self, UloopTimeout timeout) except -2
-    cpdef int uloop_timeout_set(self, UloopTimeout timeout, int64_t msecs) except -2
+    cpdef int uloop_timeout_set(self, UloopTimeout timeout, double msecs) except -2
     cpdef int uloop_timeout_cancel(self, UloopTimeout timeout) except -2
     cpdef int uloop_timeout_remaining(self, UloopTimeout timeout) except? -2
     cpdef int64_t uloop_timeout_remaining64(self, UloopTimeout timeout) except? -2
-    cpdef int uloop_interval_set(self, UloopInterval interval, int64_t msecs) except -2
+    cpdef int uloop_interval_set(self, UloopInterval interval, double msecs) except -2
     cpdef int uloop_interval_cancel(self, UloopInterval interval) except -2
     cpdef int64_t uloop_interval_remaining(self, UloopInterval interval) except -2
     cpdef int uloop_process_add(self, UloopProcess process) except -2

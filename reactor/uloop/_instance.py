@@ -25,9 +25,11 @@ if TYPE_CHECKING:
 _STRUCTS = (UloopFd, UloopTimeout, UloopInterval, UloopProcess, UloopSignal)
 
 
-def _duration(msecs: int) -> int:
-    most = c.NEVER // c.MILLISECOND // 2  # 146 years
-    return c.NEVER if msecs >= most else max(msecs, -most) * c.MILLISECOND
+def _duration(msecs: float) -> int:
+    if c.isnan(msecs):
+        raise ValueError("a time or delay cannot be NaN")
+    most = 4e12  # 126 years
+    return c.NEVER if msecs >= most else c.to_int(c.ceil(max(msecs, -most) * 1e6))
 
 
 def _as_int(number: int) -> int:
@@ -306,7 +308,7 @@ class Uloop(FdHooks):
         self._schedule(timeout, timeout._time)
         return 0
 
-    def uloop_timeout_set(self, timeout: UloopTimeout, msecs: int) -> int:
+    def uloop_timeout_set(self, timeout: UloopTimeout, msecs: float) -> int:
         deadline = later(c.now(c.CLOCK_MONOTONIC), _duration(msecs))
         self._schedule(timeout, deadline)
         timeout._time = deadline
@@ -321,7 +323,7 @@ class Uloop(FdHooks):
     def uloop_timeout_remaining64(self, timeout: UloopTimeout) -> int:
         return _msecs_until(timeout) if timeout._active else -1
 
-    def uloop_interval_set(self, interval: UloopInterval, msecs: int) -> int:
+    def uloop_interval_set(self, interval: UloopInterval, msecs: float) -> int:
         if msecs < 0:
             raise ValueError(f"an interval cannot be negative: {msecs}")
         period = _duration(msecs)

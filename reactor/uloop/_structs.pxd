@@ -6,6 +6,7 @@ from reactor._core.poller cimport FdWatcher
 from reactor._core.reaper cimport ChildWatcher
 from reactor._core.signals cimport SignalWatcher
 from reactor._core.watcher cimport Watcher, checked_callback
+from reactor._core.watchers cimport descriptor_of
 
 cdef extern from "uloop.h":
     enum:

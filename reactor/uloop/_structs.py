@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from reactor._core.clock import nanoseconds
     from reactor._core.native import C_BLOCKING, C_EDGE_TRIGGER, C_ERROR_CB, C_EVENT_BUFFERED, C_READ, C_WRITE
     from reactor._core.watcher import checked_callback
+    from reactor._core.watchers import HasFileno, descriptor_of
 
 ULOOP_READ = C_READ
 ULOOP_WRITE = C_WRITE
@@ -68,9 +69,9 @@ class UloopFd(FdWatcher):
     def __cinit__(self) -> None:
         self._c = self._own
 
-    def __init__(self, *, cb: Callback = None, fd: int = 0) -> None:
+    def __init__(self, *, cb: Callback = None, fd: int | HasFileno = 0) -> None:
         self._callback = optional_callback(cb)
-        self._c.fd = fd
+        self._c.fd = descriptor_of(fd)
 
     def _delete(self) -> None:
         try:
@@ -115,8 +116,8 @@ class UloopFd(FdWatcher):
         return int(self._c.fd)
 
     @fd.setter
-    def fd(self, fd: int) -> None:
-        self._c.fd = fd
+    def fd(self, fd: int | HasFileno) -> None:
+        self._c.fd = descriptor_of(fd)
 
     @property
     def eof(self) -> bool:

@@ -32,7 +32,7 @@ FUNCTIONS = [
     (LOOP, "_ensure_fd_no_transport", "self fd"),
     (LOOP, "_make_socket_transport", "self sock protocol waiter extra server"),
     (LOOP, "_make_datagram_transport", "self sock"),
-    (LOOP, "_make_read_pipe_transport", "self"),
+    (LOOP, "_make_read_pipe_transport", "self pipe"),
     (LOOP, "_make_subprocess_transport", "self protocol args shell stdin stdout stderr bufsize"),
     (LOOP, "_start_serving", f"self protocol_factory sock sslcontext server backlog {TLS_TIMEOUTS}"),
     (LOOP, "_accept_connection2", f"self protocol_factory conn extra sslcontext server {TLS_TIMEOUTS}"),
@@ -52,7 +52,7 @@ FUNCTIONS = [
 ]
 FIELDS = {
     LOOP: "_closed _current_handle _stopping _task_factory",
-    SOCKET: "_buffer _conn_lost _empty_waiter _eof _protocol _sock",
+    SOCKET: "_buffer _closing _conn_lost _empty_waiter _eof _protocol _sock",
     SUBPROCESS: "_loop _proc",
 }
 CLASSES = {"_SelectorSocketTransport", "_UnixSubprocessTransport"}

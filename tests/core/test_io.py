@@ -1,11 +1,12 @@
 import os
 import select
 import socket
+import time
 
 import pytest
 
-from reactor import EDGE, HANGUP, READ, WRITE, Io
-from tests.helpers import is_readable, nothing
+from reactor import EDGE, HANGUP, READ, WRITE, Io, Timer
+from tests.helpers import WAIT, is_readable, nothing
 
 
 def recorder(into):
@@ -164,3 +165,13 @@ def test_what_cannot_be_watched_is_named_and_changes_nothing(loop, tmp_path, pai
             with pytest.raises(error, match=cause):
                 Io(loop, file, nothing).start(events)
             assert loop.describe() == []
+
+
+def test_stopping_a_forgotten_watcher_spares_the_timerfd_that_took_its_number(loop):
+    forgotten = Io(loop, os.eventfd(0), nothing).start()
+    os.close(forgotten.fd)
+    with pytest.warns(RuntimeWarning, match="closed while being watched"):
+        timer = Timer(loop, nothing, clock=time.CLOCK_REALTIME)
+    forgotten.stop()
+    timer.start(0.01)
+    assert is_readable(loop.fileno(), WAIT)

@@ -135,3 +135,28 @@ def test_a_long_queue_is_freed_without_recursion():
     with pytest.warns(ResourceWarning):
         del loop
         gc.collect()
+
+
+def test_a_long_queue_is_freed_without_recursion_if_the_loop_is_never_closed():
+    class Careless(Loop):
+        def __del__(self):
+            pass
+
+    loop = Careless()
+    for _ in range(1_000_000):
+        loop.call_soon(nothing)
+    del loop
+    assert gc.collect() > 0
+
+
+def test_a_finalizer_between_two_callbacks_may_stop_the_second(loop):
+    class Session:
+        def work(self):
+            pass
+
+        def __del__(self):
+            timeout.stop()
+
+    timeout = Timer(loop, pytest.fail).start(0, repeat=1)
+    loop.call_soon(Session().work)
+    assert loop.run_once(0) == 1 and not loop.describe()

@@ -342,3 +342,17 @@ def test_loops_can_be_closed_while_signals_are_arriving(strategy):
     os.kill(sender, signal.SIGKILL)
     exit_code(sender)
     assert signal_state() == before
+
+
+def test_closing_on_another_thread_restores_the_main_threads_mask(strategy):
+    before, loop = signal_set("SigBlk"), Loop(strategy)
+    watch(loop, signal.SIGTERM)
+    on_thread(loop.close)
+    assert signal_set("SigBlk") == before
+
+
+def test_what_the_program_blocks_after_a_loop_stays_blocked_when_a_thread_spawns():
+    with Loop() as loop:
+        watch(loop, signal.SIGUSR1)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    assert on_thread(lambda: (os.system("true"), signal_set("SigBlk"))) == (0, {signal.SIGUSR1})

@@ -179,3 +179,21 @@ def test_a_blocking_function_reports_on_the_loop_which_waits_for_it(loop):
     loop.run()
     here = threading.current_thread()
     assert results == [(None, ZeroDivisionError, here), (True, type(None), here)]
+
+
+def test_a_connection_whose_callback_raised_gives_up_its_place(loop):
+    errors = []
+    loop.error_handler = lambda _, error: errors.append(error)
+    with Listener(loop, LOOPBACK, lambda _, stream: stream.write("text"), max_connections=1) as listener:
+        for _ in range(3):
+            socket.create_connection(listener.address).close()
+        run_until(loop, lambda: len(errors) == 3 and not listener.connections)
+    assert all("encode" in str(error) for error in errors)
+
+
+def test_mistaken_addresses_and_timeouts_are_named(loop):
+    pytest.raises(OSError, Listener, loop, 8080, echo).match(r"fd 8080.*\(host, port\)")
+    pytest.raises(ValueError, Listener, loop, "127.0.0.1:80", echo).match(r"\(host, port\)")
+    pytest.raises(TypeError, connect, loop, ["127.0.0.1", 80], nothing).match("a tuple")
+    pytest.raises(TypeError, connect, loop, LOOPBACK, nothing, timeout="3").match("timeout must be")
+    assert not loop.describe()

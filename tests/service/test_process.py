@@ -7,7 +7,7 @@ import time
 import pytest
 
 from reactor.service import PIPE, STDOUT, Process, RunQueue
-from tests.helpers import WAIT, nothing, open_fds, run_until
+from tests.helpers import WAIT, await_zombie, nothing, open_fds, run_until
 from tests.isolation import pidfd_open
 
 
@@ -141,3 +141,22 @@ def test_an_error_that_no_callback_would_see_leaves_the_run_and_the_queue_goes_o
     tasks.cancel_all()
     loop.run()
     assert second.state == "done"
+
+
+def test_input_that_the_program_never_took_is_an_error(loop):
+    endings = []
+    process = Process(loop, ["true"], nothing, stdin=PIPE)
+    process.stdin.on_close = lambda _, error: endings.append(type(error))
+    process.stdin.write(bytes(1_000_000))
+    process.stdin.close()
+    loop.run()
+    assert endings == [BrokenPipeError]
+
+
+def test_the_output_comes_before_the_exit_though_its_callback_raises(loop):
+    log, loop.error_handler = [], nothing
+    process = shell(loop, "echo 1; echo 2", log)
+    process.stdout.read_lines(lambda _, line: (log.append(line), 1 / 0))
+    await_zombie(process.pid)
+    loop.run()
+    assert log == [b"1\n", b"2\n", 0]

@@ -213,3 +213,30 @@ def test_bad_input_is_named(loop, pair, tmp_path):
         with pytest.raises(error, match=cause):
             misuse()
     assert loop.describe() == []
+
+
+def test_what_the_peer_sent_before_it_went_outlives_a_failed_write(loop, pair):
+    stream, peer = pair
+    peer.send(b"1\n2\n3\n")
+    peer.close()
+    stream.limit = 2  # So that most of it is still the kernel's.
+    stream.read_lines(lambda _, line: (stream.keep(_, line), stream.write(b"ack")))
+    loop.run()
+    assert stream.pieces == [b"1\n", b"2\n", b"3\n"]
+    assert [type(error) for error in stream.endings] == [BrokenPipeError]
+
+
+@pytest.mark.parametrize("peer_closes", [True, False])
+def test_late_input_does_not_cut_short_what_was_written_before_a_close(loop, peer_closes):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        client = Recording(loop, socket.create_connection(server.getsockname()))
+        stream = Recording(loop, server.accept()[0])
+    stream.write(bytes(500_000))
+    stream.close()
+    loop.run_once(0)
+    client.write(b"late")
+    client.on_eof = None if peer_closes else nothing
+    client.read_chunks(client.keep)
+    loop.run()
+    assert (sum(map(len, client.pieces)), client.at_eof, stream.endings) == (500_000, True, [None])
+    client.abort()

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 
@@ -142,3 +143,20 @@ def test_wrong_types_raise():
         uloop.uloop_timeout_set(uloop.UloopFd(), 1)
     with pytest.raises(TypeError, match="callable"):
         uloop.UloopFd().cb = 5
+
+
+def test_a_fraction_of_a_millisecond_counts():
+    uloop.uloop_init()
+    started, timeout = time.monotonic(), uloop.UloopTimeout()
+    uloop.uloop_timeout_set(timeout, 0.9)
+    assert timeout.time >= started + 0.0009
+    uloop.uloop_interval_set(uloop.UloopInterval(cb=lambda _: uloop.uloop_end()), 0.5)
+    assert uloop.uloop_run() == 0
+    pytest.raises(ValueError, uloop.uloop_timeout_set, timeout, float("nan")).match("NaN")
+    uloop.uloop_done()
+
+
+def test_a_program_may_exit_without_uloop_done():
+    command = [sys.executable, "-c", "from reactor import uloop; uloop.uloop_init()"]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
