@@ -68,8 +68,7 @@ cdef class Loop(LoopState):
     @cython.locals(clock=Clock)
     cdef _collect_timers(self, int own)
     cdef _dispatch(self)
-    @cython.final
-    cdef inline _call(self, Entry entry)
+    cdef _fire_attended(self, Entry entry)
     cdef _fire_timed(self, Entry entry)
     cdef _nudge(self)
     cdef void _wake(self) noexcept

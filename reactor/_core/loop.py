@@ -194,9 +194,13 @@ class Loop(LoopState):
         while lane._next is not lane and not self._pass_cut and not self._halted():
             self._serving = lane._priority
             self._callbacks += 1
-            self._call(lane.pop())  # Freeing an entry may run any code, so none is kept until the next pop.
+            # Freeing an entry may run any code, so no variable keeps one until after the next pop.
+            if self._slow or self._error_handler is not None:
+                self._fire_attended(lane.pop())
+            else:
+                lane.pop()._fire()
 
-    def _call(self, entry: Entry) -> None:
+    def _fire_attended(self, entry: Entry) -> None:
         try:
             if self._slow:
                 self._fire_timed(entry)
