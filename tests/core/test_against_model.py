@@ -35,7 +35,10 @@ anywhere = st.one_of(
     action("set_priority", NAMES, [-1, 0, 1]),
     action("run"),
 )
-in_callbacks = st.one_of(anywhere, st.sampled_from([("stop",), ("throw",), ("nest",), ("fork",), ("close",)]))
+in_callbacks = st.one_of(
+    anywhere, action("stop"), action("nest"), action("throw"), st.sampled_from([("fork",), ("close",)])
+)
+scripts = st.lists(in_callbacks, max_size=4) | st.just([("stop",), ("run",)])
 
 
 class PlannedError(Exception):
@@ -176,7 +179,7 @@ class Machine(RuleBasedStateMachine):
     def act(self, actions):
         self.pair.do(actions)
 
-    @rule(scripts=st.lists(st.lists(in_callbacks, max_size=4), max_size=5))
+    @rule(scripts=st.lists(scripts, max_size=5))
     def take_a_turn(self, scripts):
         self.pair.scripts = list(scripts)
         self.pair.do([("run",)])

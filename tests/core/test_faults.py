@@ -112,10 +112,11 @@ def survives(strategy, call, error, when, log):
     pytest.raises(ChildProcessError, os.waitpid, -1, os.WNOHANG)
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 @pytest.mark.time_limit(120)
 @pytest.mark.parametrize("error", FAULTS)
 def test_a_failed_call_is_explained_leaks_nothing_and_leaves_the_loop_usable(strategy, error, tmp_path):
+    if not shutil.which("strace") or subprocess.run(["strace", "-o", os.devnull, "true"]).returncode:
+        pytest.skip("strace is not installed, or may not trace")
     log, injected = tmp_path / "strace.log", 0
     for call in FAULTS[error]:
         for when in itertools.count(1):
