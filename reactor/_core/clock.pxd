@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t
 from reactor._core cimport native as c
 from reactor._core.heap cimport Heap, HeapItem
 
+cdef int64_t whole_nanoseconds(double exact) except? -1
 cdef int64_t nanoseconds(double seconds) except? -1
 cdef int64_t later(int64_t time, int64_t delay) noexcept
 

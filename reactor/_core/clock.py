@@ -12,13 +12,17 @@ if TYPE_CHECKING:
     from reactor._core.native import pop_alarm
 
 
-def nanoseconds(seconds: float) -> int:
+def whole_nanoseconds(exact: float) -> int:
     """Rounds up, so that nothing is early. Clamps, so that sums and differences fit in 64 bits."""
-    if c.isnan(seconds):
+    if c.isnan(exact):
         raise ValueError("a time or delay cannot be NaN")
-    if seconds >= 9e9:
+    if exact >= 9e18:
         return c.NEVER
-    return c.to_int(c.ceil(max(seconds, -4e9) * 1e9))
+    return c.to_int(c.ceil(max(exact, -4e18)))
+
+
+def nanoseconds(seconds: float) -> int:
+    return whole_nanoseconds(seconds * 1e9)
 
 
 def later(time: int, delay: int) -> int:

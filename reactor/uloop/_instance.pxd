@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint32_t
 from reactor._core cimport native as c
-from reactor._core.clock cimport Alarm, later
+from reactor._core.clock cimport Alarm, later, whole_nanoseconds
 from reactor._core.loop cimport Loop
 from reactor._core.poller cimport FdWatcher, first_at
 from reactor._core.watcher cimport Watcher

@@ -17,7 +17,7 @@ from reactor.uloop._structs import FdHooks, UloopFd, UloopInterval, UloopProcess
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.clock import later
+    from reactor._core.clock import later, whole_nanoseconds
     from reactor._core.native import C_BLOCKING, C_EDGE_TRIGGER, C_READ, C_WRITE, first_at
     from reactor._core.watchers import checked_loop, checked_pid
     from reactor.uloop._structs import optional_callback
@@ -26,10 +26,7 @@ _STRUCTS = (UloopFd, UloopTimeout, UloopInterval, UloopProcess, UloopSignal)
 
 
 def _duration(msecs: float) -> int:
-    if c.isnan(msecs):
-        raise ValueError("a time or delay cannot be NaN")
-    most = 4e12  # 126 years
-    return c.NEVER if msecs >= most else c.to_int(c.ceil(max(msecs, -most) * 1e6))
+    return c.NEVER if msecs >= 4e12 else whole_nanoseconds(msecs * 1e6)  # 126 years
 
 
 def _as_int(number: int) -> int:
