@@ -120,7 +120,7 @@ class Process:
         self._signal_group(0)  # Learns whether the group went with it, before its id can be reused.
         if self.stdin is not None:
             lost = BrokenPipeError(errno.EPIPE, f"the program exited with {self.stdin.unsent} bytes unsent")
-            self.stdin._abort_with(lost if self.stdin.unsent else None)
+            self.stdin._finish(lost if self.stdin.unsent else None)
         self._report_exit()
 
     def _report_exit(self) -> None:

@@ -27,8 +27,10 @@ cdef class Stream:
     cdef Py_ssize_t _transmit(self, data) except -1
     cdef _flush(self)
     cdef _after_flush(self)
+    cdef _finish_or_linger(self)
+    cdef _end_output(self)
     cdef _touch(self)
-    cdef _finish(self, error)
+    cpdef _finish(self, error)
     cpdef _on_ready(self, io, int events)
     @cython.locals(size=Py_ssize_t, sent=Py_ssize_t)
     cpdef bint write(self, data) except -1

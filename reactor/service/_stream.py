@@ -263,12 +263,19 @@ class Stream:
         if not self._open or self._output or self._linger is not None:
             return
         if self._closing or (self._output_ending and (self._eof_told or not self._is_socket)):
-            if not (self._is_socket and not self._eof and self._error is None and is_in_flight(self._fd)):
-                return self._finish(self._error)
-            self._linger = Linger(self._loop, self._fd, self._abort_with)
+            self._finish_or_linger()
+        elif self._output_ending:
+            self._end_output()
+
+    def _finish_or_linger(self) -> None:
+        if self._is_socket and not self._eof and self._error is None and is_in_flight(self._fd):
+            self._linger = Linger(self._loop, self._fd, self._finish)
             self._linger.keep_alive(self._io.keep_alive)
-        elif not self._output_ending:
-            return
+            self._end_output()
+        else:
+            self._finish(self._error)
+
+    def _end_output(self) -> None:
         try:
             end_output(self._fd)
         except OSError as error:
@@ -299,9 +306,6 @@ class Stream:
         """Closes now, dropping what is buffered."""
         self._finish(None)
         self._ended_by_user = True
-
-    def _abort_with(self, error: Exception | None) -> None:
-        self._finish(error)
 
     def _finish(self, error: Exception | None) -> None:
         if not self._open:
