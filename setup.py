@@ -11,7 +11,7 @@ from setuptools.command.build_ext import build_ext
 PACKAGE = Path("reactor")
 HEADERS = sorted(PACKAGE.rglob("*.h"))
 C_SOURCES = {
-    "reactor._core.channel": ["reactor/_core/guard.c"],
+    "reactor._core.signals.kernel": sorted(map(str, PACKAGE.glob("_core/signals/*.c"))),
     "reactor._core.launcher": ["reactor/_core/launch.c"],
     "reactor.embed._abi": ["reactor/embed/exports.c"],
 }
@@ -45,7 +45,7 @@ def extension(source: Path) -> Extension:
         name,
         [str(source), *C_SOURCES.get(name, [])],
         depends=[str(header) for header in HEADERS],
-        include_dirs=["reactor/_core", "reactor/embed", "reactor/embed/include"],
+        include_dirs=["reactor/_core", "reactor/_core/signals", "reactor/embed", "reactor/embed/include"],
         extra_compile_args=FLAGS,
     )
 

@@ -65,9 +65,6 @@ def _run_apart(item, limit):
 def _run_here(item, results):
     try:
         os.setpgid(0, 0)
-        # Other test modules import multiprocessing, which would turn the guard on.
-        for name in [name for name in sys.modules if name.partition(".")[0] == "multiprocessing"]:
-            del sys.modules[name]
         warnings.simplefilter("error")
         warnings.filterwarnings("ignore", "This process .* is multi-threaded")
         reports = runtestprotocol(item, log=False)

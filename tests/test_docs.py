@@ -14,6 +14,7 @@ OUTPUTS = {
     "guide.md": [r"b'hello'\n"],
     "libevent.md": [r"fired True\n"],
     "service.md": [r"b'HELLO\\n'\n"],
+    "signals.md": [r"signalfd None\n"],
     "uloop.md": [r"pending: False\n"],
 }
 

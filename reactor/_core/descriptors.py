@@ -7,7 +7,7 @@ import errno
 import os
 import select
 import socket
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from linuxfd import eventfd_c, signalfd_c, timerfd_c
@@ -54,11 +54,6 @@ def new_timerfd(clock: int) -> int:
 
 def new_signalfd() -> int:
     return _make("a signalfd", signalfd_c.signalfd, -1, (), _FLAGS)
-
-
-def set_signalfd(fd: int, signals: Iterable[int]) -> None:
-    with explained("change the signalfd"):
-        signalfd_c.signalfd(fd, tuple(signals), _FLAGS)
 
 
 def new_pipe() -> tuple[int, int]:

@@ -1,12 +1,12 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 from reactor._core cimport native as c
-from reactor._core.channel cimport Channel, fork_counter
+from reactor._core.signals.kernel cimport Channel, fork_counter
 from reactor._core.clock cimport Clock, later, nanoseconds
 from reactor._core.poller cimport Poller
 from reactor._core.ready cimport Entry, Lane, ReadyQueue
 from reactor._core.reaper cimport ChildWatcher, Reaper
-from reactor._core.signals cimport SignalSource
+from reactor._core.signals.source cimport SignalSource
 from reactor._core.watcher cimport Call, LoopState, Watcher, checked_callback
 
 cdef enum:
@@ -38,7 +38,7 @@ cdef class Loop(LoopState):
     cdef object __weakref__
 
     @cython.locals(clock=Clock)
-    cdef _open_descriptors(self, str strategy)
+    cdef _open_descriptors(self, strategy)
     @cython.locals(clock=Clock)
     cdef _close_descriptors(self)
     @cython.locals(clock=Clock)

@@ -7,21 +7,23 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from reactor._core import descriptors
-from reactor._core.channel import STRATEGIES, Channel
 from reactor._core.clock import Clock
 from reactor._core.poller import Poller
 from reactor._core.processes import undo_inherited_ignore
 from reactor._core.ready import Entry, ReadyQueue
 from reactor._core.reaper import ChildWatcher, Reaper
 from reactor._core.reports import LoopStats, WatcherInfo
-from reactor._core.signals import SignalSource
+from reactor._core.signals.claims import claims
+from reactor._core.signals.kernel import Channel
+from reactor._core.signals.source import SignalSource
+from reactor._core.signals.strategies import Strategy, StrategyName, strategy_named
 from reactor._core.watcher import Call, LoopState, Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.channel import fork_counter
     from reactor._core.clock import later, nanoseconds
     from reactor._core.native import _EVENTFD, _FIRST_CLOCK, _SIGNALS, AFTER_CALLBACK, GO_ON
+    from reactor._core.signals.kernel import fork_counter
     from reactor._core.watcher import checked_callback
 
 ErrorHandler = Callable[[Any, Exception], object]
@@ -59,14 +61,13 @@ class Loop(LoopState):
     def __init__(self, signals: str = "signalfd", *, error_handler: ErrorHandler | None = None) -> None:
         if self._ready is not None:
             raise RuntimeError("a loop can be initialised only once")
-        if signals not in STRATEGIES:
-            raise ValueError(f"signals must be one of {', '.join(map(repr, STRATEGIES))}, not {signals!r}")
+        strategy = strategy_named(signals)
         self._error_handler = None if error_handler is None else checked_callback(error_handler)
         self._ready = ReadyQueue()
         self._poller = Poller()
         self._monotonic = Clock(c.CLOCK_MONOTONIC, _FIRST_CLOCK)
         self._clocks = [self._monotonic]
-        self._open_descriptors(str(signals))
+        self._open_descriptors(strategy)
         self._open = True
         undo_inherited_ignore()
 
@@ -145,6 +146,7 @@ class Loop(LoopState):
     # One turn
 
     def _turn(self, timeout: int) -> None:
+        self._signals.tend()
         if timeout != 0 and (self._ready.has_work() or self._signals.channel.pending() or self._arm(False)):
             timeout = 0
         self._turns += 1
@@ -316,7 +318,7 @@ class Loop(LoopState):
 
     # Opening and closing
 
-    def _open_descriptors(self, strategy: str) -> None:
+    def _open_descriptors(self, strategy: Strategy) -> None:
         try:
             self._poller.open()
             self._eventfd = descriptors.new_eventfd()
@@ -454,9 +456,15 @@ class Loop(LoopState):
         self._error_handler = None if handler is None else checked_callback(handler)
 
     @property
-    def signals(self) -> str:
+    def signals(self) -> StrategyName:
         """The strategy in use, which is not always the one asked for."""
-        return self._signals.channel.strategy
+        return self._signals.strategy_in_use()
+
+    @property
+    def guard_reason(self) -> str | None:
+        """Why a signal handler is installed at rest, or None if there is none."""
+        claims().review()
+        return self._signals.guard_reason()
 
     @property
     def closed(self) -> bool:

@@ -2,7 +2,7 @@ cimport cython
 from cpython.list cimport PyList_GET_ITEM, PyList_GET_SIZE
 from libc.stdint cimport uint32_t, uint64_t
 from reactor._core cimport native as c
-from reactor._core.channel cimport Channel
+from reactor._core.signals.kernel cimport Channel
 from reactor._core.watcher cimport Watcher
 
 cdef class Poller

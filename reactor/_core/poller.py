@@ -8,7 +8,7 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
-from reactor._core.channel import Channel
+from reactor._core.signals.kernel import Channel
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:

@@ -10,13 +10,11 @@ from contextlib import suppress
 from subprocess import Popen
 from typing import Any
 
-from sortedcontainers import SortedDict
-
-from reactor._core import channel as native
 from reactor._core import descriptors
-from reactor._core.channel import Channel
-from reactor._core.disposition import is_ignored
-from reactor._core.per_process import PerProcess
+from reactor._core.atomic import PerProcess
+from reactor._core.signals import kernel
+from reactor._core.signals.claims import is_ignored
+from reactor._core.signals.kernel import Channel
 
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 MOST_ORPHANS = 65536
@@ -46,7 +44,7 @@ class Process:
 class ProcessTable:
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.by_pid: SortedDict[int, Process] = SortedDict()
+        self.by_pid: dict[int, Process] = {}
         self.adopter: Inbox | None = None  # Takes the children that nobody watches.
 
     def watch(self, pid: int, popen: Popen[Any] | None, inbox: Inbox) -> Process:
@@ -166,7 +164,8 @@ _table = PerProcess(ProcessTable)
 
 
 def table() -> ProcessTable:
-    return _table.get()
+    processes: ProcessTable = _table.get()
+    return processes
 
 
 def _first_zombie() -> int | None:
@@ -190,5 +189,5 @@ def undo_inherited_ignore() -> None:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         else:
-            native.set_ignored(signal.SIGCHLD, False)
+            kernel.set_ignored(signal.SIGCHLD, False)
     _inherited_ignore = False

@@ -1,7 +1,7 @@
 cimport cython
 from reactor._core cimport native as c
 from reactor._core.clock cimport Alarm, Clock
-from reactor._core.signals cimport SignalSource, SignalWatcher
+from reactor._core.signals.source cimport SignalSource, SignalWatcher
 from reactor._core.watcher cimport LoopState, Watcher
 
 cdef class Reaper

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 from reactor._core.clock import Alarm, Clock
 from reactor._core.processes import Inbox, Process, table
-from reactor._core.signal_info import SignalInfo
-from reactor._core.signals import SignalSource, SignalWatcher
+from reactor._core.signals.claims import claims
+from reactor._core.signals.info import SignalInfo
+from reactor._core.signals.source import SignalSource, SignalWatcher
 from reactor._core.watcher import LoopState, Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
 
 _SWEEP_DELAY_MS = 250
+_POLL_MS = 20  # While `signal.signal` has taken SIGCHLD.
 
 
 class ChildWatcher(Watcher):
@@ -84,6 +86,8 @@ class Reaper:
         self._by_process.setdefault(watcher._process, []).append(watcher)
         watcher._reaper = self
         watcher._activate()
+        if not claims().by_signal[signal.SIGCHLD].state.held:
+            self.look_again()
 
     def unwatch(self, watcher: ChildWatcher) -> None:
         """The pid stays in the table, so that it leaves no zombie."""
@@ -96,6 +100,9 @@ class Reaper:
         self.inbox.channel.poke()
 
     def collect(self) -> None:
+        unheard = not claims().by_signal[signal.SIGCHLD].state.held
+        self._signalled |= unheard or self.inbox.channel.children_unsure
+        self.inbox.channel.children_unsure = False
         try:
             if self._sweep_due:
                 table().scan(self.inbox, patient=False)
@@ -103,8 +110,10 @@ class Reaper:
             if self._signalled or self.inbox.suspects:
                 table().reap(self.inbox)
                 self._signalled = False
-                if table().by_pid and not self._sweep._active and self._sigchld._active:
-                    self._sweep._schedule(self._sweep._clock.now() + _SWEEP_DELAY_MS * c.MILLISECOND)
+                waiting = table().by_pid or (unheard and self.adopter is not None)
+                if waiting and not self._sweep._active and self._sigchld._active:
+                    delay = _POLL_MS if unheard else _SWEEP_DELAY_MS
+                    self._sweep._schedule(self._sweep._clock.now() + delay * c.MILLISECOND)
         except BaseException:
             self.look_again()
             raise

@@ -1,4 +1,4 @@
-"""Starts programs without turning the signal guard on."""
+"""Starts programs with no window, and so with no handler even for an instant."""
 
 import errno
 import fcntl

@@ -5,7 +5,7 @@ from reactor._core.clock cimport Alarm, later, nanoseconds
 from reactor._core.loop cimport Loop
 from reactor._core.poller cimport FdWatcher
 from reactor._core.reaper cimport ChildWatcher, Reaper
-from reactor._core.signals cimport SignalWatcher
+from reactor._core.signals.source cimport SignalWatcher
 from reactor._core.watcher cimport Watcher, checked_callback
 
 cdef enum:

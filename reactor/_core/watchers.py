@@ -15,8 +15,8 @@ from reactor._core.loop import Loop
 from reactor._core.poller import FdWatcher
 from reactor._core.processes import table
 from reactor._core.reaper import ChildWatcher, Reaper
-from reactor._core.signal_info import SignalInfo, watchable
-from reactor._core.signals import SignalWatcher
+from reactor._core.signals.info import SignalInfo, watchable
+from reactor._core.signals.source import SignalWatcher
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:

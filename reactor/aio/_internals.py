@@ -20,6 +20,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from reactor._core.loop import Loop
+from reactor._core.signals.pools import JobPool, lookup_pool
 from reactor._core.watcher import Watcher
 from reactor._core.watchers import Child, Signal, prepare_for_child
 from reactor.aio._scheduler import Scheduler
@@ -165,6 +166,7 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
         self._signal_watchers: dict[int, Signal] = {}
         self._signal_calls: dict[int, tuple[Callable[[], object], Context]] = {}
         self._cancelled_waits: dict[int, Child] = {}
+        self._has_executor = False
         _StockLoop.__init__(self, _Selector(self))
 
     def _make_self_pipe(self) -> None:
@@ -183,7 +185,7 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
             watcher.stop()
         self._signal_watchers.clear()
         self._signal_calls.clear()
-        # Runner takes its SIGINT handler back only if it finds it on top, and the guard may have been there.
+        # Runner takes its SIGINT handler back only if it finds it on top, and a watcher may have been there.
         runners_task = getattr(signal.getsignal(signal.SIGINT), "keywords", {}).get("main_task")
         if runners_task is not None and runners_task.get_loop() is self:
             signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -193,6 +195,26 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
         if not options and stock._task_factory is None and not stock._closed:
             return asyncio.Task(coro, loop=self)
         return _StockLoop.create_task(self, coro, **options)  # type: ignore[no-any-return]
+
+    # Threads
+
+    def set_default_executor(self, executor: Any) -> None:
+        _StockLoop.set_default_executor(self, executor)
+        self._has_executor = True
+
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
+        if executor is None and not self._has_executor:
+            self.set_default_executor(JobPool("asyncio"))
+        return _StockLoop.run_in_executor(self, executor, func, *args)
+
+    async def getaddrinfo(
+        self, host: Any, port: Any, *, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0
+    ) -> Any:
+        lookup = partial(socket.getaddrinfo, host, port, family, type, proto, flags)
+        return await self.run_in_executor(lookup_pool(), lookup)
+
+    async def getnameinfo(self, sockaddr: Any, flags: int = 0) -> Any:
+        return await self.run_in_executor(lookup_pool(), socket.getnameinfo, sockaddr, flags)
 
     # Errors and debug mode
 
@@ -230,13 +252,15 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
             raise TypeError("coroutines cannot be used with add_signal_handler()")
         self._check_signal(sig)
         self._check_closed()
-        if sig not in self._signal_watchers:  # Else it stays, with what it has collected.
+        if sig not in self._signal_watchers:
             try:
                 watcher = Signal(self.loop, sig, self._on_signal)
             except ValueError as error:
                 raise RuntimeError(f"sig {sig} cannot be caught: {error}") from None
             watcher.keep_alive = False
             self._signal_watchers[sig] = watcher.start()
+        else:
+            self._signal_watchers[sig].start()  # Takes it back from `signal.signal`.
         self._signal_calls[sig] = partial(callback, *args), copy_context()
 
     def _on_signal(self, watcher: Signal, info: object) -> None:

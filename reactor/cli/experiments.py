@@ -11,6 +11,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +36,14 @@ EXPERIMENTS: dict[str, Experiment] = {}
 
 def experiment(**rows: str) -> Callable[[Callable[[Subject], Cells]], None]:
     return lambda run: EXPERIMENTS.update({run.__name__: Experiment(run, rows)})
+
+
+def cell_text(cell: Cell) -> str:
+    if cell is None:
+        return "n/a"
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    return cell if isinstance(cell, str) else f"{cell:,.0f}"
 
 
 def _has(field: str, signo: int, status: str) -> bool:
@@ -246,6 +255,29 @@ def inheritance(subject: Subject) -> Cells:
     subject.later(0, spawn)
     subject.run()
     return cells
+
+
+def _handler_after(subject: Subject, work: Callable[[Action], object]) -> bool:
+    """Watches SIGTERM, does the work, and watches SIGHUP, which meets any thread that the work left."""
+    subject.watch(signal.SIGTERM, print)
+    subject.later(0, lambda: work(lambda: subject.later(0, subject.stop)))
+    subject.run()
+    subject.watch(signal.SIGHUP, print)
+    return _has_handler(signal.SIGTERM) or _has_handler(signal.SIGHUP)
+
+
+@experiment(handler_after_subprocess="Handler after a subprocess")
+def after_subprocess(subject: Subject) -> Cells:
+    def work(done: Action) -> None:
+        subprocess.run(["true"], check=True)
+        done()
+
+    return {"handler_after_subprocess": _handler_after(subject, work)}
+
+
+@experiment(handler_after_lookup="Handler after a lookup")
+def after_lookup(subject: Subject) -> Cells:
+    return {"handler_after_lookup": _handler_after(subject, partial(subject.look_up, "localhost"))}
 
 
 @experiment(older_thread_fatal="An older thread is fatal")

@@ -4,12 +4,14 @@ import ctypes
 import ctypes.util
 import importlib
 import importlib.util
+import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import reactor
-from reactor._core.channel import STRATEGIES
+from reactor._core.signals.strategies import STRATEGIES
+from reactor.service import connect
 
 Action = Callable[[], object]
 OnSignal = Callable[[reactor.SignalInfo | None], object]
@@ -34,6 +36,11 @@ class Subject(ABC):
     def run_child(self, argv: list[str]) -> bool:
         """Starts a child and waits for it in the loop's own way. False if it has none."""
         return False
+
+    def look_up(self, host: str, done: Action) -> None:
+        """Resolves a name in the loop's own way."""
+        socket.getaddrinfo(host, None)
+        done()
 
     def caught(self) -> int | None:
         """How many signals went through a handler, if the loop counts them."""
@@ -66,6 +73,9 @@ class Reactor(Subject):
         self.run()
         return True
 
+    def look_up(self, host: str, done: Action) -> None:
+        connect(self._loop, (host, 0), lambda *_: done())  # Nothing can listen on port 0.
+
     def caught(self) -> int:
         return self._loop.stats.signals_caught
 
@@ -94,6 +104,9 @@ class Asyncio(Subject):
         process = self._loop.run_until_complete(self._asyncio.create_subprocess_exec(*argv))
         self._loop.run_until_complete(process.wait())
         return True
+
+    def look_up(self, host: str, done: Action) -> None:
+        self._loop.create_task(self._loop.getaddrinfo(host, None)).add_done_callback(lambda _: done())
 
 
 class Libevent(Subject):
@@ -138,6 +151,10 @@ def available() -> list[str]:
     if _libevent_path():
         names.append("libevent")
     return names
+
+
+def label(name: str) -> str:
+    return {"pipe": "pipe\n(uloop's way)", "socketpair": "socketpair\n(libevent's way)"}.get(name, name)
 
 
 def make(name: str) -> Subject:

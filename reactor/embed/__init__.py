@@ -5,7 +5,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from reactor._core.claims import guard_from_now_on
+from reactor._core.signals.claims import spawns_go_unseen
 from reactor.embed import _abi
 
 __all__ = ["export_uloop", "include_dir"]
@@ -25,8 +25,7 @@ def export_uloop() -> None:
 def _export_once() -> None:
     ours = ctypes.CDLL(_abi.__file__)
     _refuse_another_uloop(ours)
-    # C code can start a child in ways that no audit hook sees.
-    guard_from_now_on("uloop is exported to C code")
+    spawns_go_unseen("uloop is exported to C code, which may start programs unseen")
     _abi.bind()
     ctypes.CDLL(_abi.__file__, os.RTLD_GLOBAL)
 

@@ -4,7 +4,7 @@ from reactor._core cimport native as c
 from reactor._core.clock cimport Alarm, later
 from reactor._core.loop cimport Loop
 from reactor._core.poller cimport FdWatcher
-from reactor._core.signals cimport SignalWatcher
+from reactor._core.signals.source cimport SignalWatcher
 from reactor.event._base cimport EventBase
 
 cdef enum:

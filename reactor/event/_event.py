@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from reactor._core.clock import Alarm
 from reactor._core.loop import Loop
 from reactor._core.poller import FdWatcher, MixedTriggeringError
-from reactor._core.signal_info import SignalInfo, signal_name, watchable
-from reactor._core.signals import SignalWatcher
+from reactor._core.signals.info import SignalInfo, signal_name, watchable
+from reactor._core.signals.source import SignalWatcher
 from reactor.event._base import EventBase
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from reactor import WRITE, Io, Loop, Timer
+from reactor._core.signals.pools import lookup_pool
 from reactor.service._address import Address, Endpoint, about, disable_nagle, endpoints
 from reactor.service._arguments import duration
 from reactor.service._stream import Stream
@@ -41,7 +42,9 @@ class Connecting:
         if known:
             self._next.start(0)
         else:
-            self._lookup = run_in_thread(loop, partial(endpoints, address), self._resolved)
+            self._lookup = run_in_thread(
+                loop, partial(endpoints, address), self._resolved, executor=lookup_pool()
+            )
 
     def cancel(self) -> None:
         """`on_connect` will not be called."""

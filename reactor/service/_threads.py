@@ -1,24 +1,15 @@
 """Runs blocking functions off the loop."""
 
 import math
-import os
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from reactor import Loop, Timer
+from reactor._core.signals.pools import job_pool
 
 OnDone = Callable[[Any, BaseException | None], object]
-
-
-@cache
-def _shared_pool() -> Executor:
-    return ThreadPoolExecutor(thread_name_prefix="reactor")
-
-
-os.register_at_fork(after_in_child=_shared_pool.cache_clear)  # Its threads do not survive.
 
 
 class Job:
@@ -60,4 +51,4 @@ def run_in_thread(
     loop: Loop, function: Callable[[], object], on_done: OnDone, *, executor: Executor | None = None
 ) -> Job:
     """Calls `function()` on a thread pool, and then `on_done(result, error)` on the loop."""
-    return Job(loop, function, on_done, executor or _shared_pool())
+    return Job(loop, function, on_done, executor or job_pool())

@@ -1,6 +1,6 @@
 cimport cython
 from reactor._core.loop cimport Loop
-from reactor._core.signals cimport SignalWatcher
+from reactor._core.signals.source cimport SignalWatcher
 
 cdef class DefaultSignals
 

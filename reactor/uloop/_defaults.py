@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import signal
 
-from reactor._core.channel import set_ignored
-from reactor._core.claims import claims
-from reactor._core.disposition import is_default, is_ignored
 from reactor._core.loop import Loop
-from reactor._core.signal_info import SignalInfo
-from reactor._core.signals import SignalWatcher
+from reactor._core.signals.claims import claims, is_ignored, program_handles
+from reactor._core.signals.info import SignalInfo
+from reactor._core.signals.kernel import set_ignored
+from reactor._core.signals.source import SignalWatcher
 from reactor._core.watcher import MOST_URGENT
 
 
@@ -22,8 +21,8 @@ class _Cancel(SignalWatcher):
 
     def _fire(self) -> None:
         self._dispatched()
-        if claims().program_handles(self._signo):
-            # The program installed a handler after uloop_init, and we took its signal.
+        if program_handles(self._signo):
+            # C code installed a handler after uloop_init, and we took its signal.
             self._deactivate()
             signal.raise_signal(self._signo)
         else:
@@ -41,8 +40,8 @@ class DefaultSignals:
     def install(self, loop: Loop) -> None:
         self._loop = loop
         for signo in (signal.SIGINT, signal.SIGTERM):
-            another_loops = claims().is_claimed(signo) and signo not in loop._signals.by_signal
-            if not another_loops and not claims().program_handles(signo):
+            another_loops = claims().by_signal[signo].channels and signo not in loop._signals.by_signal
+            if not another_loops and not program_handles(signo):
                 watcher = _Cancel()
                 watcher._owner = self
                 watcher._signo = signo
@@ -52,7 +51,7 @@ class DefaultSignals:
                 watcher._bind(loop)
                 loop._signals.watch(watcher)
                 self._watchers.append(watcher)
-        if is_default(signal.SIGPIPE) and not claims().is_claimed(signal.SIGPIPE):
+        if not program_handles(signal.SIGPIPE) and not claims().by_signal[signal.SIGPIPE].is_wanted():
             set_ignored(signal.SIGPIPE, True)
             self._ignoring_sigpipe = True
 

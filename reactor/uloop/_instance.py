@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from reactor._core.clock import Alarm
 from reactor._core.loop import Loop
-from reactor._core.signal_info import watchable
+from reactor._core.signals.info import watchable
 from reactor._core.watcher import Watcher
 from reactor.uloop._defaults import DefaultSignals
 from reactor.uloop._structs import FdHooks, UloopFd, UloopInterval, UloopProcess, UloopSignal, UloopTimeout

@@ -4,7 +4,7 @@ from reactor._core cimport native as c
 from reactor._core.clock cimport Alarm, nanoseconds
 from reactor._core.poller cimport FdWatcher
 from reactor._core.reaper cimport ChildWatcher
-from reactor._core.signals cimport SignalWatcher
+from reactor._core.signals.source cimport SignalWatcher
 from reactor._core.watcher cimport Watcher, checked_callback
 from reactor._core.watchers cimport descriptor_of
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from reactor._core.clock import Alarm
 from reactor._core.poller import FdWatcher
 from reactor._core.reaper import ChildWatcher
-from reactor._core.signals import SignalWatcher
+from reactor._core.signals.source import SignalWatcher
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:

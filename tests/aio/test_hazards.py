@@ -76,12 +76,12 @@ async def test_an_older_thread_is_not_fatal(strategy):
     await terminated.wait()
 
 
-async def test_no_signal_is_lost_as_a_subprocess_turns_the_guard_on():
+async def test_no_signal_is_lost_as_a_subprocess_starts():
     with aio.signals(signal.SIGRTMIN) as stream:
         for value in range(100):
             sigqueue(os.getpid(), signal.SIGRTMIN, value)
         await (await asyncio.create_subprocess_exec("true")).wait()
-        assert aio.native_loop().signals == "signalfd-guarded"
+        assert aio.native_loop().signals == "signalfd"
         assert [(await anext(stream)).value for _ in range(100)] == list(range(100))
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import statistics
+import subprocess
 import sys
 import timeit
 from time import perf_counter_ns
@@ -17,7 +18,9 @@ CHILDREN, EXITS = 2000, 50
 
 latency = Workload("signal", "Median latency of a signal, idle", "µs", [("reactor", "uvloop", 1.0)])
 exits = Workload("exit", "One exit among 2,000 children", "µs", [("reactor", "scanning them all", 0.2)])
-audit = Workload("audit", "An audited call, sys.audit('x')", "ns", [])
+WATCHING = [("signals watched", "no loop", 1.05)]
+audit = Workload("audit", "An audited call, sys.audit('x')", "ns", WATCHING)
+window = Workload("window", "subprocess.run(['true'])", "µs", WATCHING)
 
 
 @latency.by("reactor", "asyncio", "uvloop")
@@ -44,9 +47,21 @@ def _(name):
     return statistics.median(times)
 
 
-@audit.by("no signal watched", "a signal watched")
+def watch_if_named(name):
+    if name == "signals watched":
+        loop = reactor.Loop()
+        for signo in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGCHLD):
+            reactor.Signal(loop, signo, print).start()
+        return loop
+
+
+@audit.by("no loop", "signals watched")
 def _(name):
-    loop = reactor.Loop()
-    if name == "a signal watched":
-        reactor.Signal(loop, signal.SIGTERM, print).start()
-    return timeit.timeit("audit('x')", globals={"audit": sys.audit}, number=1_000_000) * 1000
+    _loop = watch_if_named(name)
+    return timeit.timeit("audit('x')", globals={"audit": sys.audit}, number=3_000_000) / 3e-3
+
+
+@window.by("no loop", "signals watched")
+def _(name):
+    _loop = watch_if_named(name)
+    return statistics.median(timeit.repeat(lambda: subprocess.run(["/bin/true"]), number=1, repeat=300)) * 1e6

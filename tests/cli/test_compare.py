@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from reactor.cli import compare
+from reactor.cli import advice, compare
 from tests.helpers import SIGNALFD_STRATEGIES, STRATEGIES, output_of
 
 WITHOUT_EXTRAS = """
@@ -24,6 +24,8 @@ def test_every_cell_is_measured_without_any_extra_and_can_be_shown(tmp_path, cap
 
     assert those_with("sender_known") == those_with("burst_payloads", 10_000) == SIGNALFD_STRATEGIES
     assert those_with("handler_installed") == those_with("blocking_call_interrupted") == STRATEGIES[2:]
+    assert those_with("handler_after_subprocess") == those_with("handler_after_lookup") == STRATEGIES[2:]
+    assert those_with("burst_arrived", 10_000) == STRATEGIES[:4]
     assert those_with("c_child_blocked") == those_with("busy_handler_percent", 0) == STRATEGIES[:2]
     assert (
         those_with("subprocess_child_blocked")
@@ -34,6 +36,10 @@ def test_every_cell_is_measured_without_any_extra_and_can_be_shown(tmp_path, cap
     for name in STRATEGIES:
         assert 0 < results[name]["idle_median_us"] <= results[name]["idle_p99_us"]
         assert results[name]["signals_per_second"] > 0
+
+    for_python, for_c = advice.recommend(results)
+    assert '"signalfd"' in for_python and '"signalfd-guarded"' in for_c
+    assert "no strategy passed" in advice.recommend({"pipe": results["pipe"]})[0]
 
     results["pipe"]["idle_median_us"] = "hung"
     pytest.importorskip("rich")

@@ -1,7 +1,6 @@
-"""When the guard comes on, and what children inherit."""
+"""What children inherit, under each strategy."""
 
 import contextlib
-import logging
 import os
 import signal
 import subprocess
@@ -23,7 +22,6 @@ from tests.helpers import (
     nothing,
     on_thread,
     output_of,
-    python,
     run_until,
     signal_set,
     sigqueue,
@@ -103,7 +101,7 @@ if __name__ == "__main__":
 def test_terminate_kills_a_multiprocessing_child(strategy, method, when, tmp_path):
     (tmp_path / "program.py").write_text(MULTIPROCESSING)
     used, code, warned = output_of([sys.executable, tmp_path / "program.py", strategy, method, when]).split()
-    assert used == ("signalfd-guarded" if strategy == "signalfd" else strategy)
+    assert used == strategy
     if strategy == "signalfd-only" and method != "fork":
         assert warned == "True"
     else:
@@ -152,31 +150,9 @@ def test_a_thread_that_has_ended_does_not_turn_the_guard_on(loop):
     assert loop.signals == "signalfd"
 
 
-def test_the_reason_for_the_guard_is_logged_once(loop, caplog):
-    watch(loop, SIGTERM)
-    with caplog.at_level(logging.DEBUG, "reactor"):
-        subprocess.run(["true"])
-        subprocess.run(["true"])
-    assert caplog.messages == ["the signal guard is on: the program starts a child (subprocess.Popen)"]
-    assert loop.signals == "signalfd-guarded"
-
-
-def test_the_audit_hook_is_installed_only_once_a_signal_is_watched():
-    assert python("""
-        import sys, reactor
-        sys.addaudithook(lambda event, _: event == "sys.addaudithook" and print("hook"))
-        with reactor.Loop() as loop:
-            reactor.Timer(loop, id).start(0)
-            loop.run()
-            print("watching")
-            reactor.Signal(loop, 10, print).start()
-            reactor.Signal(loop, 12, print).start()
-    """).split() == ["watching", "hook"]
-
-
 @pytest.mark.parametrize("trigger", ["callback", "other thread", "older thread"])
 @pytest.mark.parametrize("attempt", range(3))
-def test_the_switch_under_a_storm_loses_and_doubles_nothing(loop, trigger, attempt):
+def test_the_net_coming_on_under_a_storm_loses_and_doubles_nothing(loop, trigger, attempt):
     total, infos = 30_000, []
 
     def on_signal(_, info):
@@ -199,9 +175,8 @@ def test_the_switch_under_a_storm_loses_and_doubles_nothing(loop, trigger, attem
     if trigger == "other thread":
         thread.join()
     assert loop.run_once(0) == 0
-    assert (infos if trigger == "callback" else sorted(infos)) == list(range(total))
-    assert loop.signals == "signalfd-guarded"
-    assert signal_set("SigBlk") == set()
+    assert infos == list(range(total))
+    assert signal_set("SigCgt") & {SIGRTMIN, SIGUSR1} == ({SIGUSR1} if trigger == "older thread" else set())
 
 
 def test_a_thread_born_blocked_starts_clean_children_even_after_the_loop_closed(loop, tmp_path):

@@ -11,10 +11,10 @@ import time
 
 import reactor
 from tests.helpers import STRATEGIES, WAIT, exit_code, fork, nothing, open_fds, resident_bytes, signal_state
-from tests.soak.loads import Children, Connections, SignalStorm, ThreadCalls, Timers
+from tests.soak.loads import Children, Connections, Resizes, SignalStorm, ThreadCalls, Timers, Windows
 
 SAMPLES = 12
-# The guard's ring takes its 2.5 MiB only as signals go through it, and each thread gets its own arena.
+# The net's ring takes its 2.5 MiB only as signals go through it, and each thread gets its own arena.
 MOST_GROWTH = 6 << 20
 IN_FLIGHT = 16  # Descriptors and children that are on their way in or out at any moment.
 
@@ -32,11 +32,14 @@ def soak(strategy, seconds, connections, folder):
     deadline = began + seconds
     loads = {
         "signals": SignalStorm(strategy, deadline),
+        "resizes": Resizes(deadline),
         "lines": Connections(connections, f"{folder}/soak.sock", deadline),
         "children": Children(deadline),
         "timers": Timers(deadline),
-        "calls": ThreadCalls(strategy, deadline),
+        "calls": ThreadCalls(deadline),
     }
+    if strategy != "signalfd-only":  # Its children would inherit the block.
+        loads["windows"] = Windows(deadline)
     samples = []
 
     def sample(timer):
@@ -52,14 +55,16 @@ def soak(strategy, seconds, connections, folder):
             assert time.monotonic() < deadline + WAIT, f"still waiting for {waiting}"
             loop.run_once(0.1)
         totals = [f"{load.audit():,} {name}" for name, load in loads.items()]
-        ended_as = loop.signals
+        handled = signal_state()["SigCgt"] - before[1]["SigCgt"]
+        if strategy in ("signalfd", "signalfd-only"):
+            assert handled <= {signal.SIGWINCH}
     assert (open_fds(), signal_state()) == before
     assert not zombies()
 
     assert len(samples) >= 3, "too short a run to see a trend: raise --seconds"
     fds, memory, undead = zip(*samples, strict=True)
     growth = max(memory) - memory[0]
-    print(f"{strategy} (in the end, {ended_as}): {', '.join(totals)}")
+    print(f"{strategy} ({len(handled)} handlers at rest): {', '.join(totals)}")
     print(
         f"  {min(fds)} to {max(fds)} descriptors, {growth >> 10:+} KiB, at most {max(undead)} zombies",
         flush=True,

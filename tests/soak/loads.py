@@ -7,6 +7,7 @@ import socket
 import subprocess
 import threading
 import time
+from collections import Counter
 
 import reactor
 from reactor.service import Listener
@@ -45,6 +46,7 @@ class SignalStorm(Peer):
     def __init__(self, strategy, deadline):
         self.burst = 1 if strategy == "pipe" else 100  # A flag cannot count.
         self.numbered = strategy in SIGNALFD_STRATEGIES
+        self.ordered = strategy in ("signalfd", "signalfd-only")  # In the others, several threads catch them.
         self.values, self.queued, self.flooded = set(), 0, 0
         target = os.getpid()
 
@@ -70,6 +72,7 @@ class SignalStorm(Peer):
         self.flooded += 1
 
     def on_queued(self, watcher, info):
+        assert not self.ordered or info.value == self.queued
         self.queued += 1
         self.values.add(info.value)
         if self.queued % self.burst == 0:
@@ -83,6 +86,58 @@ class SignalStorm(Peer):
         assert self.queued == self.total()
         assert 0 < self.flooded <= self.queued // self.burst * self.FLOOD
         return self.queued + self.flooded
+
+
+class Resizes(Peer):
+    """SIGWINCH, which SIG_DFL would discard. Each is sent once the last has arrived, so none may merge."""
+
+    def __init__(self, deadline):
+        self.arrived, target = 0, os.getpid()
+
+        def send(acknowledgements):
+            sent = 0
+            while time.monotonic() < deadline:
+                os.kill(target, signal.SIGWINCH)
+                sent += len(acknowledgements.recv(1))
+            return sent
+
+        super().__init__(send)
+
+    def start(self, loop):
+        reactor.Signal(loop, signal.SIGWINCH, self.on_resize).start()
+        super().start(loop)
+
+    def on_resize(self, watcher, info):
+        self.arrived += 1
+        self.near.send(b"!")
+
+    def audit(self):
+        assert self.arrived == self.total()
+        return self.arrived
+
+
+class Windows:
+    """A thread that starts programs through `subprocess` without pause. Each must die of SIGTERM."""
+
+    def __init__(self, deadline):
+        self.deadline, self.codes = deadline, Counter()
+
+    def start(self, loop):
+        self.thread = threading.Thread(target=self.spawn, daemon=True)
+        self.thread.start()
+
+    def spawn(self):
+        while time.monotonic() < self.deadline:
+            with subprocess.Popen(["sleep", str(WAIT / 2)]) as process:
+                process.terminate()
+            self.codes[process.returncode] += 1
+
+    def done(self):
+        return not self.thread.is_alive()
+
+    def audit(self):
+        assert list(self.codes) == [-signal.SIGTERM]
+        return self.codes.total()
 
 
 class Connections(Peer):
@@ -205,13 +260,12 @@ class Timers:
 
 
 class ThreadCalls:
-    """Numbered calls from threads. From halfway they also run programs, which turns the guard on."""
+    """Numbered calls from threads."""
 
     THREADS, BATCH = 2, 100
 
-    def __init__(self, strategy, deadline):
-        self.deadline, self.spawning_from = deadline, (time.monotonic() + deadline) / 2
-        self.may_spawn = strategy != "signalfd-only"
+    def __init__(self, deadline):
+        self.deadline = deadline
         self.sent, self.received = {}, [0] * self.THREADS
 
     def start(self, loop):
@@ -230,8 +284,6 @@ class ThreadCalls:
             sent += self.BATCH
             loop.call_soon_threadsafe(served.release)
             assert served.acquire(timeout=WAIT)
-            if self.may_spawn and time.monotonic() > self.spawning_from:
-                assert subprocess.run(["sh", "-c", "kill $$"]).returncode == -signal.SIGTERM
         self.sent[number] = sent
 
     def on_call(self, number, index):

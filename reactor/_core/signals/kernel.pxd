@@ -1,25 +1,26 @@
 cimport cython
-from libc.stdint cimport uint64_t
+from posix.signal cimport sigset_t
 from reactor._core cimport native as c
 
-cdef extern from "guard.h" nogil:
+cdef extern from "signals.h" nogil:
     ctypedef struct rx_channel:
         int route
         bint guarded
-        uint64_t signals, caught, overflows
+        sigset_t heard
+        unsigned long caught, overflows
 
 cdef unsigned *fork_counter() noexcept
+cdef bint lagging() noexcept
 
 @cython.final
 cdef class Channel:
     cdef rx_channel *_c
     cdef int _eventfd, _write_fd
     cdef readonly int fd
-    cdef readonly str strategy
-    cdef readonly frozenset signals
-    cdef public bint unsettled
+    cdef readonly object strategy
+    cdef public bint children_unsure
     cdef bint _poked
-    cdef list _set_aside
+    cdef frozenset _read
 
     cdef bint pending(self) noexcept
     cdef int wait(self, int epoll, c.epoll_event *events, int capacity, int timeout) noexcept

@@ -5,8 +5,8 @@ import signal
 from typing import NamedTuple
 
 _UNCATCHABLE = {signal.SIGKILL, signal.SIGSTOP}
-_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
-_VALID = frozenset(signal.valid_signals())
+FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
+VALID = frozenset(signal.valid_signals())
 
 
 class SignalInfo(NamedTuple):
@@ -24,17 +24,17 @@ def signal_name(signo: int) -> str:
     try:
         return signal.Signals(signo).name
     except ValueError:
-        return f"SIGRTMIN+{signo - signal.SIGRTMIN}" if signo in _VALID else f"signal {signo}"
+        return f"SIGRTMIN+{signo - signal.SIGRTMIN}" if signo in VALID else f"signal {signo}"
 
 
 def watchable(signo: int) -> int:
     """Returns `signo` as a plain int, or says why no loop can watch it."""
     signo = int(operator.index(signo))
-    if signo not in _VALID:
+    if signo not in VALID:
         cause = "no such signal is open to programs"
     elif signo in _UNCATCHABLE:
         cause = "the kernel lets no process catch or block it"
-    elif signo in _FAULTS:
+    elif signo in FAULTS:
         cause = "a fault cannot wait for the loop's next turn; use faulthandler"
     else:
         return signo

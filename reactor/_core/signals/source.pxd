@@ -1,5 +1,8 @@
 cimport cython
-from reactor._core.channel cimport Channel
+from libc.stdint cimport int64_t
+from reactor._core cimport native as c
+from reactor._core.signals.claims cimport Claims
+from reactor._core.signals.kernel cimport Channel, lagging
 from reactor._core.watcher cimport Watcher
 
 cdef class SignalSource
@@ -15,11 +18,15 @@ cdef class SignalWatcher(Watcher):
 @cython.final
 cdef class SignalSource:
     cdef Channel channel
+    cdef Claims _claims
     cdef dict by_signal
-    cdef object received, dropped
+    cdef object received, dropped, _logged
+    cdef int64_t _next_review
 
-    cdef watch(self, SignalWatcher watcher, bint like_libevent=*)
+    cdef watch(self, SignalWatcher watcher, bint in_front=*)
     cdef unwatch(self, SignalWatcher watcher)
+    cdef _log_reason(self)
+    cdef tend(self)
     @cython.locals(watcher=SignalWatcher)
     cdef bint collect(self, bint readable) except -1
     @cython.locals(watcher=SignalWatcher)
@@ -27,3 +34,5 @@ cdef class SignalSource:
     cdef reopen(self, Channel channel)
     cdef close(self)
     cdef list watchers(self)
+    cdef guard_reason(self)
+    cdef strategy_in_use(self)

@@ -1,0 +1,12 @@
+cimport cython
+from reactor._core.signals.kernel cimport fork_counter
+
+@cython.final
+cdef class _Atomically:
+    cdef int _depth
+    cdef bint _was_collecting
+
+@cython.final
+cdef class PerProcess:
+    cdef object _make, _value
+    cdef unsigned _forks

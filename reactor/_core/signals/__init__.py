@@ -1,0 +1,1 @@
+"""Signals. Start with the table of states in claims.py."""

@@ -1,0 +1,110 @@
+"""The Python face of the C files beside it. Nothing here runs Python code, except making a Channel."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from reactor._core import native as c
+from reactor._core.signals.info import SignalInfo
+from reactor._core.signals.strategies import Strategy
+
+class Channel:
+    """The way by which signals reach one loop. It refers to no loop, so process-wide tables may hold it."""
+
+    fd: int
+    strategy: Strategy
+    children_unsure: bool  # A SIGCHLD may have gone missing, so the reaper has to look for itself.
+    counts: tuple[int, int]  # Signals that the net caught, and those that found the channel full.
+
+    def __init__(self, strategy: Strategy | None, eventfd: int) -> None:
+        """With no strategy it is only a queue, with no descriptor."""
+    def close(self) -> None: ...
+    def hear(self, signo: int, wanted: bool) -> None:
+        """Whether this channel gets what the net catches, and what `gather` finds."""
+    def read_from_signalfd(self, signo: int, wanted: bool) -> int:
+        """Returns 0 or an errno value."""
+    def guard(self) -> None:
+        """From now on the loop blocks its signals by itself while it sleeps."""
+    def forward(self, signo: int) -> None:
+        """Queues a signal that one of Python's handlers got."""
+    def move(self, signo: int, to: Channel | None) -> None:
+        """Hands over, or drops, what has arrived of one signal."""
+    def take_all(self) -> list[SignalInfo]: ...
+    def poke(self) -> None:
+        """Makes `pending` true and wakes the loop, from any thread."""
+    def pending(self) -> bool:
+        """Whether `read` has something to do even if `fd` is quiet."""
+    def wait(self, epoll: int, events: c.Pointer[c.epoll_event], capacity: int, timeout: int) -> int:
+        """epoll_wait without the GIL. Returns -errno on failure."""
+    def read(self, readable: bool) -> list[SignalInfo]: ...
+
+def fork_counter() -> c.Pointer[int]: ...
+def forks() -> int: ...
+def gather(signals: Iterable[int]) -> None:
+    """Moves what the kernel holds of these signals to the channels that hear them."""
+
+def resend(signo: int, payload: int) -> None: ...
+
+# Dispositions, each as the address of its handler.
+
+def disposition(signo: int) -> int: ...
+def earlier_disposition(signo: int) -> int:
+    """What it would be if we did not hold the signal."""
+
+def set_ignored(signo: int, ignored: bool) -> None: ...
+def remember(signo: int) -> None:
+    """Saves the present disposition for `restore`."""
+
+def adopt(signo: int) -> None:
+    """Counts the present disposition as ours to replace."""
+
+def install_net(signo: int) -> None: ...
+def remove_handler(signo: int) -> bool:
+    """Leaves one that other code has installed since. Returns whether a child may have exited unheard."""
+
+def restore(signo: int) -> None: ...
+def sigint_dispatched() -> None: ...
+def take_interrupt() -> bool:
+    """Whether the net saw a second Ctrl-C while the first was still waiting."""
+
+# The calling thread's mask.
+
+def hold(signo: int, held: bool, blocked: bool) -> None:
+    """Says for the whole process whether we hold and block the signal. This thread follows at once."""
+
+def lagging() -> bool:
+    """Whether this thread has yet to follow a `hold`."""
+
+def catch_up() -> None: ...
+def own_mask() -> set[int]: ...
+def set_own_mask(signals: Iterable[int]) -> None: ...
+def force_open(signo: int) -> None:
+    """Unblocks it here for as long as we hold it, whatever the program's own mask says."""
+
+def window(signals: Iterable[int], step: int) -> None:
+    """Stops (1) or resumes (-1) blocking them here."""
+
+def park(parked: bool) -> None:
+    """A parked thread blocks everything but faults."""
+
+# Other threads.
+
+def note_existing_threads() -> None:
+    """Call before the first `hold`: whatever these threads have blocked is the program's own doing."""
+
+def is_shut(tid: int, signo: int) -> int:
+    """1 if we gave that thread a mask with the signal, 0 if one without it, and -1 if we gave it none."""
+
+def is_alive(tid: int) -> bool: ...
+def thread_ids() -> list[int]:
+    """If /proc cannot be read, the list holds only -errno."""
+
+def thread_status(tid: int) -> bytes: ...
+def doze(microseconds: int) -> None: ...
+
+# Built-in functions.
+
+def plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A copy that `wrap` does not affect."""
+
+def wrap(function: Callable[..., Any], wrapper: Callable[..., Any]) -> bool:
+    """Makes every call of `function` a call of `wrapper`. Returns False if it is not built in."""

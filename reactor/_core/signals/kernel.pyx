@@ -1,0 +1,278 @@
+"""The Python face of the C files beside it. kernel.pyi documents it."""
+
+import logging
+
+from linuxfd import signalfd_c
+
+from reactor._core import descriptors
+from reactor._core.signals.info import SignalInfo
+from reactor._core.signals.strategies import STRATEGIES
+
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdio cimport FILE, fclose, fopen, fread
+from libc.stdlib cimport atoi
+from posix.signal cimport sigaddset, sigdelset, sigemptyset, sigismember, sigval
+from posix.unistd cimport getpid
+
+cdef extern from "signals.h" nogil:
+    enum: RX_RING, RX_BYTES, RX_FLAGS, NSIG, O_CLOEXEC, O_NONBLOCK
+    ctypedef struct rx_record:
+        uint64_t pointer
+        int signo, code, pid, value
+        unsigned uid
+        bint detailed
+    unsigned rx_forks
+    int rx_setup()
+    rx_channel *rx_open(int route, int read_fd, int write_fd)
+    void rx_close(rx_channel *)
+    void rx_forward(rx_channel *, int signo)
+    int rx_gather(sigset_t *)
+    bint rx_pending(rx_channel *)
+    int rx_wait(rx_channel *, int epoll, c.epoll_event *events, int capacity, int timeout)
+    void rx_collect(rx_channel *, bint readable)
+    bint rx_take(rx_channel *, rx_record *)
+    void rx_move(rx_channel *, rx_channel *to, int signo)
+    void rx_own_mask(sigset_t *)
+    void rx_set_own_mask(sigset_t *)
+    void rx_window(sigset_t *, int step)
+    bint rx_lagging()
+    int sigqueue(int pid, int signo, sigval value)
+    int usleep(unsigned microseconds)
+
+    cpdef uintptr_t disposition "rx_disposition"(int signo)
+    cpdef uintptr_t earlier_disposition "rx_earlier_disposition"(int signo)
+    cpdef void set_ignored "rx_set_ignored"(int signo, bint ignored)
+    cpdef void remember "rx_remember"(int signo)
+    cpdef void adopt "rx_adopt"(int signo)
+    cpdef void install_net "rx_install_net"(int signo)
+    cpdef bint remove_handler "rx_remove_handler"(int signo)
+    cpdef void restore "rx_restore"(int signo)
+    cpdef void sigint_dispatched "rx_sigint_dispatched"()
+    cpdef bint take_interrupt "rx_take_interrupt"()
+    cpdef void note_existing_threads "rx_note_existing_threads"()
+    cpdef void hold "rx_hold"(int signo, bint held, bint blocked)
+    cpdef void catch_up "rx_catch_up"()
+    cpdef void force_open "rx_force_open"(int signo)
+    cpdef void park "rx_park"(bint parked)
+    cpdef int is_shut "rx_is_shut"(int tid, int signo)
+    cpdef bint is_alive "rx_is_alive"(int tid)
+
+cdef extern from "signals.h":
+    cpdef object plain "rx_plain"(object function)
+    cpdef bint wrap "rx_wrap"(object function, object wrapper) except -1
+
+cdef extern from "<dirent.h>":
+    ctypedef struct DIR
+    cdef struct dirent:
+        char *d_name
+    DIR *opendir(const char *)
+    dirent *readdir(DIR *)
+    int closedir(DIR *)
+
+cdef enum:
+    MOST_IN_A_TURN = 65536
+
+cdef int setup_error = rx_setup()
+if setup_error:
+    raise descriptors.failure(setup_error, "register for forks and the ends of threads")
+
+
+cdef unsigned *fork_counter() noexcept:
+    return &rx_forks
+
+
+def forks():
+    return rx_forks
+
+
+# Masks
+
+
+cdef sigset_t as_sigset(signals) except *:
+    cdef sigset_t result
+    sigemptyset(&result)
+    for signo in signals:
+        sigaddset(&result, signo)
+    return result
+
+
+cdef bint lagging() noexcept:
+    return rx_lagging()
+
+
+def own_mask():
+    cdef sigset_t own
+    rx_own_mask(&own)
+    return {signo for signo in range(1, NSIG) if sigismember(&own, signo) > 0}
+
+
+def set_own_mask(signals):
+    cdef sigset_t own = as_sigset(signals)
+    rx_set_own_mask(&own)
+
+
+def window(signals, int step):
+    cdef sigset_t opened = as_sigset(signals)
+    rx_window(&opened, step)
+
+
+def gather(signals):
+    cdef sigset_t wanted = as_sigset(signals)
+    rx_gather(&wanted)
+
+
+def resend(int signo, uintptr_t payload):
+    cdef sigval value
+    value.sival_ptr = <void *>payload
+    sigqueue(getpid(), signo, value)
+
+
+# Threads. Python's own functions for these would let go of the GIL, and run signal handlers.
+
+
+def thread_ids():
+    cdef DIR *tasks = opendir("/proc/self/task")
+    cdef dirent *task
+    while not tasks and c.errno == c.EINTR:
+        tasks = opendir("/proc/self/task")
+    if not tasks:
+        return [-c.errno]
+    try:
+        found = []
+        while task := readdir(tasks):
+            if atoi(task.d_name):
+                found.append(atoi(task.d_name))
+        return found
+    finally:
+        closedir(tasks)
+
+
+def thread_status(int tid):
+    cdef char[8192] text
+    path = b"/proc/self/task/%d/status" % tid
+    cdef FILE *file = fopen(path, "re")
+    if not file:
+        return b""
+    size = fread(text, 1, sizeof(text), file)
+    fclose(file)
+    return text[:size]
+
+
+def doze(unsigned microseconds):
+    usleep(microseconds)
+
+
+# Channels
+
+
+cdef class Channel:
+    def __cinit__(self, strategy, int eventfd):
+        self.fd = self._write_fd = -1
+        self._eventfd = eventfd
+        self._read = frozenset()
+        if strategy is not None and strategy.descriptor == "signalfd":
+            try:
+                self.fd = descriptors.new_signalfd()
+            except OSError as error:
+                if not strategy.allows_net or not descriptors.is_refusal(error):
+                    raise
+                logging.getLogger("reactor").debug("signals come through a socketpair: %s", error)
+                strategy = STRATEGIES["socketpair"]
+        if strategy is None or strategy.descriptor == "signalfd":
+            self._c = rx_open(RX_RING, self.fd, eventfd)
+        elif strategy.descriptor == "socketpair":
+            self.fd, self._write_fd = descriptors.new_socketpair()
+            self._c = rx_open(RX_BYTES, self.fd, self._write_fd)
+        else:
+            self.fd, self._write_fd = descriptors.new_pipe()
+            self._c = rx_open(RX_FLAGS, self.fd, self._write_fd)
+        if not self._c:
+            raise MemoryError
+        self.strategy = strategy
+
+    def __dealloc__(self):
+        shut(self)
+
+    def close(self):
+        shut(self)
+
+    @property
+    def counts(self):
+        if not self._c:
+            return 0, 0
+        return self._c.caught, self._c.overflows
+
+    def hear(self, int signo, bint wanted):
+        if self._c and wanted:
+            sigaddset(&self._c.heard, signo)
+        elif self._c:
+            sigdelset(&self._c.heard, signo)
+
+    def read_from_signalfd(self, int signo, bint wanted):
+        if self.fd < 0 or self._c.route != RX_RING or (signo in self._read) == wanted:
+            return 0
+        signals = self._read ^ {signo}
+        try:
+            signalfd_c.signalfd(self.fd, tuple(signals), O_CLOEXEC | O_NONBLOCK)
+        except OSError as error:
+            return error.errno
+        self._read = signals
+        return 0
+
+    def guard(self):
+        if self._c:
+            self._c.guarded = self._c.route == RX_RING
+
+    def forward(self, int signo):
+        if self._c:
+            rx_forward(self._c, signo)
+
+    def move(self, int signo, Channel to):
+        if self._c:
+            rx_collect(self._c, self._c.route != RX_RING)
+            rx_move(self._c, NULL if to is None else to._c, signo)
+            if rx_pending(self._c):
+                self.poke()
+
+    def take_all(self):
+        infos = []
+        while batch := self.read(False):
+            infos += batch
+        return infos
+
+    def poke(self):
+        if self._c and not self._poked:
+            self._poked = True
+            c.raise_eventfd(self._eventfd)
+
+    cdef bint pending(self) noexcept:
+        return self._c and (self._poked or rx_pending(self._c))
+
+    cdef int wait(self, int epoll, c.epoll_event *events, int capacity, int timeout) noexcept:
+        with nogil:
+            return rx_wait(self._c, epoll, events, capacity, timeout)
+
+    cdef list read(self, bint readable):
+        cdef rx_record record
+        cdef list infos = []
+        self._poked = False
+        if self._c:
+            rx_collect(self._c, readable)
+        while self._c and len(infos) < MOST_IN_A_TURN and rx_take(self._c, &record):
+            if record.detailed:
+                fields = record.signo, record.pid, record.uid, record.code, record.value, record.pointer
+            else:
+                fields = record.signo, None, None, None, None, None
+            infos.append(tuple.__new__(SignalInfo, fields))
+        return infos
+
+
+cdef void shut(Channel channel) noexcept:
+    if channel._c:
+        rx_close(channel._c)
+        channel._c = NULL
+    if channel.fd >= 0:
+        c.close(channel.fd)
+    if channel._write_fd >= 0:
+        c.close(channel._write_fd)
+    channel.fd = channel._write_fd = -1

@@ -1,0 +1,163 @@
+/* The net, which is the one handler that any strategy installs, and the dispositions that it replaces. */
+#include <Python.h>
+
+#include "signals.h"
+
+#include <sys/wait.h>
+
+#define IMPATIENCE_MS 250
+
+unsigned rx_forks;
+
+static pid_t process;
+static struct sigaction earlier[NSIG];
+static uintptr_t installed[NSIG]; /* What we last put or left there. Anything else is other code's. */
+
+static atomic_uint sigint_waiting_since; /* Odd milliseconds, so that zero can mean none. */
+static atomic_bool interrupt_wanted;
+
+static void notice_impatience(void)
+{
+    unsigned now = rx_now(CLOCK_MONOTONIC) / RX_MILLISECOND | 1, since = 0;
+    if (!atomic_compare_exchange_strong(&sigint_waiting_since, &since, now) && now - since >= IMPATIENCE_MS) {
+        interrupt_wanted = true;
+        PyErr_SetInterruptEx(SIGINT);
+    }
+}
+
+static void net(int signo, siginfo_t *info, void *context)
+{
+    int saved_errno = errno;
+    (void)context;
+    if (getpid() == process) {
+        if (signo == SIGINT)
+            notice_impatience();
+        rx_catch(info);
+    } else {
+        /* A child so fresh that it still has the net: it gets the signal as if we never were. */
+        sigaction(signo, &earlier[signo], NULL);
+        kill(getpid(), signo);
+    }
+    errno = saved_errno;
+}
+
+void rx_sigint_dispatched(void)
+{
+    sigint_waiting_since = 0;
+}
+
+int rx_take_interrupt(void)
+{
+    return atomic_exchange(&interrupt_wanted, false);
+}
+
+uintptr_t rx_disposition(int signo)
+{
+    struct sigaction current = {0};
+    sigaction(signo, NULL, &current);
+    return (uintptr_t)current.sa_handler;
+}
+
+uintptr_t rx_earlier_disposition(int signo)
+{
+    uintptr_t current = rx_disposition(signo);
+    return HAS(&rx_held, signo) && current == installed[signo] ? (uintptr_t)earlier[signo].sa_handler : current;
+}
+
+void rx_set_ignored(int signo, int ignored)
+{
+    signal(signo, ignored ? SIG_IGN : SIG_DFL);
+}
+
+void rx_remember(int signo)
+{
+    sigaction(signo, NULL, &earlier[signo]);
+    installed[signo] = (uintptr_t)earlier[signo].sa_handler;
+}
+
+void rx_adopt(int signo)
+{
+    installed[signo] = rx_disposition(signo);
+}
+
+void rx_install_net(int signo)
+{
+    /* SIGINT must interrupt a blocking call, or a second Ctrl-C could not reach a stuck callback. */
+    struct sigaction found, action = {
+        .sa_sigaction = net, .sa_flags = SA_SIGINFO | SA_ONSTACK | (signo == SIGINT ? 0 : SA_RESTART),
+    };
+    if (installed[signo] == (uintptr_t)net)
+        return;
+    sigfillset(&action.sa_mask);
+    sigaction(signo, &action, &found);
+    if ((uintptr_t)found.sa_handler != installed[signo] && found.sa_sigaction != net)
+        earlier[signo] = found;
+    installed[signo] = (uintptr_t)net;
+}
+
+static pid_t first_changed_child(siginfo_t *info)
+{
+    info->si_pid = 0;
+    waitid(P_ALL, 0, info, WEXITED | WSTOPPED | WCONTINUED | WNOHANG | WNOWAIT);
+    return info->si_pid;
+}
+
+/* SIG_DFL discards a SIGCHLD that arrives just before it. The child that sent it can still be seen. */
+static bool remove_sigchld_handler(const sigset_t *sigchld)
+{
+    siginfo_t child;
+    pid_t before = first_changed_child(&child);
+    int gathered = rx_gather(sigchld);
+    signal(SIGCHLD, SIG_DFL);
+    if (first_changed_child(&child) && child.si_pid != before && !gathered && !rx_gather(sigchld))
+        rx_enqueue(&child);
+    return child.si_pid != 0;
+}
+
+int rx_remove_handler(int signo)
+{
+    /* A blocked signal is queued even if it is ignored. But an ignored SIGCHLD takes the statuses with it. */
+    uintptr_t handler = installed[signo];
+    if (handler == (uintptr_t)SIG_DFL || (handler == (uintptr_t)SIG_IGN && signo != SIGCHLD))
+        return false;
+    installed[signo] = (uintptr_t)SIG_DFL;
+    if (rx_disposition(signo) != handler)
+        return false;
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signo);
+    if (signo == SIGCHLD)
+        return remove_sigchld_handler(&only);
+    if (signo == SIGWINCH || signo == SIGURG || signo == SIGCONT)
+        rx_gather(&only);
+    signal(signo, SIG_DFL); /* Never SIG_IGN, which discards what is pending of any signal. */
+    return false;
+}
+
+void rx_restore(int signo)
+{
+    uintptr_t handler = installed[signo];
+    if (handler != (uintptr_t)earlier[signo].sa_handler && rx_disposition(signo) == handler)
+        sigaction(signo, &earlier[signo], NULL);
+    if (signo == SIGINT)
+        rx_sigint_dispatched();
+}
+
+static void after_fork_in_child(void)
+{
+    EACH_SIGNAL(signo) {
+        if (HAS(&rx_held, signo))
+            rx_restore(signo);
+    }
+    rx_forget_channels();
+    process = getpid();
+    rx_forks++;
+    rx_reset_masks();
+}
+
+int rx_setup(void)
+{
+    process = getpid();
+    int error = rx_setup_masks();
+    return error ? error : pthread_atfork(NULL, NULL, after_fork_in_child);
+}

@@ -1,0 +1,95 @@
+"""Our own threads, which do not count as older than a signal's block while they are idle."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import cache, partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from reactor._core.signals import kernel
+from reactor._core.signals.claims import claims
+from reactor._core.signals.info import FAULTS, VALID
+
+_T = TypeVar("_T")
+_MOST_LOOKUP_THREADS = 64
+
+
+class JobPool(ThreadPoolExecutor):
+    """An idle thread blocks everything. A job may spawn from C, so it gets the mask of any other thread."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(thread_name_prefix=name, initializer=kernel.park, initargs=(True,))
+
+    def submit(self, function: Callable[..., _T], /, *arguments: Any, **options: Any) -> Future[_T]:
+        return super().submit(_run_job, partial(function, *arguments, **options))
+
+
+def _run_job(job: Callable[[], _T]) -> _T:
+    kernel.park(False)
+    try:
+        return job()
+    finally:
+        kernel.park(True)
+        claims().review()
+
+
+class LookupPool(Executor):
+    """Threads that are born with everything blocked, and that the process does not wait for at exit."""
+
+    def __init__(self) -> None:
+        self._waiting: SimpleQueue[tuple[Future[Any], Callable[[], object]]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._threads = 0
+
+    def submit(self, function: Callable[..., _T], /, *arguments: Any, **options: Any) -> Future[_T]:
+        if not self._idle.acquire(blocking=False) and self._threads < _MOST_LOOKUP_THREADS:
+            self._start_thread()
+        future: Future[_T] = Future()
+        self._waiting.put((future, partial(function, *arguments, **options)))
+        return future
+
+    def _start_thread(self) -> None:
+        known = threading.Event()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, VALID - FAULTS)
+            threading.Thread(target=self._serve, args=[known], name="reactor lookup", daemon=True).start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self._threads += 1
+        known.wait()
+
+    def _serve(self, known: threading.Event) -> None:
+        kernel.park(True)
+        known.set()
+        while True:
+            self._look_up(*self._waiting.get())
+
+    def _look_up(self, future: Future[Any], lookup: Callable[[], object]) -> None:
+        report: Callable[[], object] = int
+        if future.set_running_or_notify_cancel():
+            try:
+                report = partial(future.set_result, lookup())
+            except BaseException as error:
+                report = partial(future.set_exception, error)
+        self._idle.release()  # First, or a lookup that follows this one would start another thread.
+        report()
+
+
+@cache
+def job_pool() -> Executor:
+    """The process's pool for the user's blocking functions."""
+    return JobPool("reactor")
+
+
+@cache
+def lookup_pool() -> Executor:
+    """The process's pool for name lookups, which busy jobs cannot delay."""
+    return LookupPool()
+
+
+for _pool in (job_pool, lookup_pool):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # Its threads do not survive.

@@ -1,0 +1,1 @@
+# Compiled, so that no KeyboardInterrupt can leave a reservation half made.

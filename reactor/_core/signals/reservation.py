@@ -1,0 +1,42 @@
+"""Blocks signals ahead of the loop that will watch them."""
+
+import signal
+from typing import Self
+
+from reactor._core.atomic import atomically
+from reactor._core.signals import wrappers
+from reactor._core.signals.claims import Claim, claims
+from reactor._core.signals.info import watchable
+
+
+class Reservation:
+    """What `reserve` returns. It lasts until `release()` or the end of its `with`, even if it is dropped."""
+
+    def __init__(self, signals: set[int]) -> None:
+        self._table = claims()
+        self._claims: list[Claim] = []
+        wrappers.install()
+        with atomically:
+            for signo in signals:
+                self._table.by_signal[signo].reserve()
+                self._claims.append(self._table.by_signal[signo])
+
+    def release(self) -> None:
+        """Gives back the signals that no loop watches. One that is pending then takes its usual effect."""
+        with atomically:
+            while self._claims and self._table is claims():  # A forked child has no reservations.
+                self._claims.pop().release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+
+def reserve(*signals: int) -> Reservation:
+    """Blocks these signals and SIGCHLD now, so that threads which start later make no handler necessary.
+
+    A reserved signal that nothing watches stays pending until a watcher starts.
+    """
+    return Reservation({watchable(signo) for signo in (*signals, signal.SIGCHLD)})

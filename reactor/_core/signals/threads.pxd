@@ -1,0 +1,1 @@
+# Compiled, so that looking for a thread runs no Python code: see `atomically`.

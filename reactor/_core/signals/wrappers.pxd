@@ -1,0 +1,1 @@
+# Compiled, so that no KeyboardInterrupt can come between opening a window and closing it.
