@@ -12,7 +12,7 @@ PACKAGE = Path("reactor")
 HEADERS = sorted(PACKAGE.rglob("*.h"))
 C_SOURCES = {
     "reactor._core.signals.kernel": sorted(map(str, PACKAGE.glob("_core/signals/*.c"))),
-    "reactor._core.launcher": ["reactor/_core/launch.c"],
+    "reactor._core.children.launcher": ["reactor/_core/children/launch.c"],
     "reactor.embed._abi": ["reactor/embed/exports.c"],
 }
 FLAGS = ["-O3", "-g1", "-fno-plt", "-fvisibility=hidden", "-Wno-array-bounds"]
@@ -45,7 +45,7 @@ def extension(source: Path) -> Extension:
         name,
         [str(source), *C_SOURCES.get(name, [])],
         depends=[str(header) for header in HEADERS],
-        include_dirs=["reactor/_core", "reactor/_core/signals", "reactor/embed", "reactor/embed/include"],
+        include_dirs=sorted({str(header.parent) for header in HEADERS if header.parent.name != "libubox"}),
         extra_compile_args=FLAGS,
     )
 

@@ -1,4 +1,4 @@
-"""The engine. A module with a `.pxd` file is compiled: that file holds its C types."""
+"""The engine, which faces use through `api` alone. A module with a `.pxd` file is compiled."""
 
 from importlib.machinery import ExtensionFileLoader
 from importlib.util import find_spec

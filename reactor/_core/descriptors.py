@@ -4,8 +4,8 @@ linuxfd's classes know only two clocks and do not close fd 0, so this calls the 
 """
 
 import errno
+import fcntl
 import os
-import select
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -39,9 +39,19 @@ def _make(kind: str, create: Callable[..., int], *arguments: object) -> int:
         return create(*arguments)
 
 
-def new_epoll() -> select.epoll:
-    with explained("create an epoll set"):
-        return select.epoll()
+def moved(fd: int, number: int) -> int:
+    """Gives a new descriptor the number that the one it replaces had, if there was one.
+
+    Else it would take the lowest free number, which the program may have closed in order to `dup2` onto it.
+    """
+    if min(fd, number) < 0 or fd == number:
+        return fd
+    try:
+        copy = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, number)
+    except OSError:  # The limit on descriptors has been lowered below that number.
+        return fd
+    os.close(fd)
+    return copy
 
 
 def new_eventfd() -> int:
@@ -62,6 +72,7 @@ def new_pipe() -> tuple[int, int]:
 
 
 def new_socketpair() -> tuple[int, int]:
+    """Two connected descriptors, neither of which blocks."""
     with explained("create a socket pair"):
         try:
             reader, writer = socket.socketpair()

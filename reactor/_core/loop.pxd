@@ -1,76 +1,54 @@
 cimport cython
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport uint64_t
 from reactor._core cimport native as c
+from reactor._core.attendant cimport Attendant
+from reactor._core.children.reaper cimport forget_children, reaper_of
+from reactor._core.io.poller cimport Poller, poller_of
+from reactor._core.io.waker cimport Waker
+from reactor._core.ready cimport ReadyQueue
+from reactor._core.run cimport _UNTIL_CALLED, _UNTIL_EMPTY, _UNTIL_SETTLED, Run
 from reactor._core.signals.kernel cimport Channel, fork_counter
-from reactor._core.clock cimport Clock, later, nanoseconds
-from reactor._core.poller cimport Poller
-from reactor._core.ready cimport Entry, Lane, ReadyQueue
-from reactor._core.reaper cimport ChildWatcher, Reaper
-from reactor._core.signals.source cimport SignalSource
-from reactor._core.watcher cimport Call, LoopState, Watcher, checked_callback
+from reactor._core.signals.source cimport SignalSource, signals_of
+from reactor._core.state cimport LoopState
+from reactor._core.timers.clock cimport Clocks, clocks_of
+from reactor._core.timers.watcher cimport Later
+from reactor._core.watcher cimport Call, Watcher, checked_callback
 
 cdef enum:
     _EVENTFD = 1
     _SIGNALS = 2
-    _FIRST_CLOCK = 4
-
-cdef enum Ending:
-    GO_ON
-    AFTER_PASS
-    AFTER_CALLBACK
 
 cdef class Loop(LoopState):
-    cdef Poller _poller
-    cdef Clock _monotonic
-    cdef list _clocks
-    cdef SignalSource _signals
-    cdef Reaper _reaper
-    cdef int _eventfd
-    cdef bint _woken, _descriptors_first, _pass_cut
-    cdef Ending _ending
-    cdef int _serving
-    cdef c.flag *_cancelled
-    cdef c.flag[1] _never_cancelled
-    cdef object _canceller
-    cdef object _error_handler
+    cdef Attendant _attendant
     cdef uint64_t _turns, _callbacks
-    cdef int64_t _busy, _busy_since, _slow
     cdef object __weakref__
 
-    @cython.locals(clock=Clock)
-    cdef _open_descriptors(self, strategy)
-    @cython.locals(clock=Clock)
-    cdef _close_descriptors(self)
-    @cython.locals(clock=Clock)
-    cdef Clock _clock(self, int clock_id)
-    cdef Reaper _children(self)
-    cdef _watch_child(self, ChildWatcher watcher, popen)
-    cdef _forget_children(self)
-    @cython.locals(clock=Clock)
-    cdef list _watchers(self)
-    @cython.locals(watcher=Watcher)
-    cdef _stop_watchers(self)
-    @cython.locals(watcher=Watcher)
-    cdef list _describe(self)
-
-    cdef Ending _enter(self) except *
-    cdef _leave(self, Ending outer)
     @cython.final
-    cdef inline bint _halted(self) noexcept
-    cdef bint _running(self) except -1
-    @cython.locals(deadline=int64_t, remaining=int64_t)
-    cdef _run_once(self, int64_t timeout)
-    cdef _turn(self, int timeout)
-    @cython.locals(clock=Clock)
-    cdef bint _arm(self, bint exactly) except -1
+    cdef bint _serve(self, Run run) except -1
+    @cython.final
+    cdef bint _goes_on(self, Run run) except -1
+    @cython.final
+    cdef _turn(self, Run run)
+    @cython.final
+    @cython.locals(watcher=Watcher)
+    cdef _call_preparers(self, Run run)
+    @cython.final
     cdef int _wait(self, int timeout) except -1
-    cdef _collect(self, int own)
-    @cython.locals(clock=Clock)
-    cdef _collect_timers(self, int own)
-    cdef _dispatch(self)
-    cdef _fire_attended(self, Entry entry)
-    cdef _fire_timed(self, Entry entry)
-    cdef _nudge(self)
-    cdef void _wake(self) noexcept
+    @cython.final
+    cdef _collect_events(self, int own, bint descriptors_first)
+    @cython.final
+    cdef _dispatch(self, Run run)
+    @cython.final
+    cdef inline bint _halted(self, Run run) noexcept
+    @cython.final
     @cython.locals(call=Call)
     cdef Call _call_soon(self, callback, tuple arguments)
+    @cython.final
+    cdef _open_descriptors(self, strategy)
+    @cython.final
+    cdef _close_descriptors(self)
+    @cython.final
+    @cython.locals(watcher=Watcher)
+    cdef _stop_watchers(self)
+    @cython.final
+    cdef list _all_watchers(self)

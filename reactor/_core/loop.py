@@ -1,391 +1,284 @@
-"""The loop: wait, collect, dispatch."""
+"""The loop: its runs, one turn, and its life cycle."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
-from reactor._core import descriptors
-from reactor._core.clock import Clock
-from reactor._core.poller import Poller
-from reactor._core.processes import undo_inherited_ignore
-from reactor._core.ready import Entry, ReadyQueue
-from reactor._core.reaper import ChildWatcher, Reaper
-from reactor._core.reports import LoopStats, WatcherInfo
+from reactor._core.attendant import Attendant, ErrorHandler
+from reactor._core.children.table import undo_inherited_ignore
+from reactor._core.io.poller import Poller
+from reactor._core.io.waker import Waker
+from reactor._core.ready import ReadyQueue
+from reactor._core.reports import LoopStats, WatcherInfo, describe
+from reactor._core.run import Run
 from reactor._core.signals.claims import claims
 from reactor._core.signals.kernel import Channel
 from reactor._core.signals.source import SignalSource
 from reactor._core.signals.strategies import Strategy, StrategyName, strategy_named
-from reactor._core.watcher import Call, LoopState, Watcher
+from reactor._core.state import LoopState
+from reactor._core.timers.clock import Clocks
+from reactor._core.timers.watcher import Later, Timer
+from reactor._core.watcher import Call, Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.clock import later, nanoseconds
-    from reactor._core.native import _EVENTFD, _FIRST_CLOCK, _SIGNALS, AFTER_CALLBACK, GO_ON
+    from reactor._core.children.reaper import forget_children, reaper_of
+    from reactor._core.io.poller import poller_of
+    from reactor._core.native import _EVENTFD, _SIGNALS, _UNTIL_CALLED, _UNTIL_EMPTY, _UNTIL_SETTLED
     from reactor._core.signals.kernel import fork_counter
+    from reactor._core.signals.source import signals_of
+    from reactor._core.timers.clock import clocks_of
     from reactor._core.watcher import checked_callback
-
-ErrorHandler = Callable[[Any, Exception], object]
 
 
 class Loop(LoopState):
-    """An event loop on one epoll set. `signals` names the strategy by which signals reach it."""
+    """Loop(signals='signalfd', *, error_handler=None)
+    --
 
-    _poller: Poller
-    _monotonic: Clock
-    _clocks: list[Clock]
-    _error_handler: ErrorHandler | None
-    _eventfd: int
-    _woken: bool  # The eventfd is known to be readable.
-    _descriptors_first: bool
-    _ending: int  # How the innermost run was told to end.
-    _serving: int  # The priority of the pass in progress.
-    _pass_cut: bool  # libevent's way to have priorities looked at again after this callback.
-    _cancelled: c.Pointer[bool]  # uloop's flag, which ends every nested run.
-    _never_cancelled: c.Pointer[bool]
-    _canceller: object  # Owns that flag's memory.
-    _reaper: Reaper | None
-    _signals: SignalSource
+    An event loop on one epoll set. `signals` names the strategy by which signals reach it.
+    """
+
     _turns: int
     _callbacks: int
-    _busy: int
-    _busy_since: int
-    _slow: int
 
     def __cinit__(self) -> None:
         self._forks = fork_counter()
-        self._cancelled = self._never_cancelled
-        self._eventfd = -1
+        self._attendant = Attendant()
+        self._waker = Waker()
+        self._preparers = {}
 
-    def __init__(self, signals: str = "signalfd", *, error_handler: ErrorHandler | None = None) -> None:
+    def __init__(
+        self, signals: StrategyName = "signalfd", *, error_handler: ErrorHandler | None = None
+    ) -> None:
         if self._ready is not None:
             raise RuntimeError("a loop can be initialised only once")
         strategy = strategy_named(signals)
-        self._error_handler = None if error_handler is None else checked_callback(error_handler)
-        self._ready = ReadyQueue()
-        self._poller = Poller()
-        self._monotonic = Clock(c.CLOCK_MONOTONIC, _FIRST_CLOCK)
-        self._clocks = [self._monotonic]
+        self._attendant.error_handler = None if error_handler is None else checked_callback(error_handler)
+        self._ready, self._poller, self._clocks = ReadyQueue(), Poller(), Clocks()
         self._open_descriptors(strategy)
-        self._open = True
+        self._is_open = True
         undo_inherited_ignore()
 
     # Running
 
     def run(self, *, forever: bool = False) -> None:
         """Runs until `stop()` or, unless `forever`, until nothing is left to wait for. Runs may nest."""
-        outer = self._enter()
-        try:
-            while self._running() and (forever or self._keeping_alive):
-                self._turn(-1)
-        finally:
-            self._leave(outer)
+        self._serve(Run(self, 0 if forever else _UNTIL_EMPTY))
 
     def run_once(self, timeout: float | None = None) -> int:
         """Waits up to `timeout` seconds for work, and serves one turn. Returns the number of callbacks."""
-        limit = c.NEVER if timeout is None else nanoseconds(timeout)
         before = self._callbacks
-        outer = self._enter()
-        try:
-            self._run_once(limit)
-        finally:
-            self._leave(outer)
+        self._serve(Run(self, _UNTIL_CALLED, timeout))
         return self._callbacks - before
 
     def stop(self) -> None:
         """Ends the innermost run after the current callback. Outside a run it does nothing."""
-        if self._open:
-            self._check()
-            self._ending = AFTER_CALLBACK
+        if self._is_open:
+            self._check_use()
+            if self._innermost is not None:
+                self._innermost.stop()
 
-    def _enter(self) -> int:
-        self._check()
-        if not self._depth:
-            self._thread = c.thread_id()
-            self._cancelled[0] = False
-            self._busy_since = c.now(c.CLOCK_MONOTONIC)
-        self._depth += 1
-        outer = self._ending
-        self._ending = GO_ON
-        return outer
-
-    def _leave(self, outer: int) -> None:
-        self._ending = outer
-        self._depth -= 1
-        if not self._depth:
-            self._busy += c.now(c.CLOCK_MONOTONIC) - self._busy_since
-            if self._open and not self._inherited():
-                self._changed()
-
-    def _halted(self) -> bool:
-        """Whether not even one more callback may run."""
-        forked = self._forks[0] != self._forks_at_open
-        return self._ending == AFTER_CALLBACK or self._cancelled[0] or not self._open or forked
-
-    def _running(self) -> bool:
-        """Whether to take another turn. Python's own signal handlers, and so Ctrl-C, run here."""
-        c.run_python_signal_handlers()
-        if self._ending != GO_ON or self._cancelled[0] or not self._open:
+    def _serve(self, run: Run) -> bool:
+        """The one driver of every run. Returns whether it ended because no watcher was left."""
+        self._check_use()
+        run._begin(self._innermost, self._waker)
+        if self._innermost is None:
+            self._attendant.resume()
+        self._innermost = run
+        try:
+            while self._goes_on(run):
+                if run._until & _UNTIL_EMPTY and not self._keeping_alive:
+                    return True
+                before = self._callbacks
+                self._turn(run)
+                settled = run._until & _UNTIL_SETTLED != 0 and not self._ready.has_work()
+                if run._is_satisfied(self._callbacks != before, settled):
+                    break
             return False
-        if self._inherited():
-            self._check_process()
-        return True
+        finally:
+            self._innermost = run.outer
+            run._end()
+            if self._innermost is None:
+                self._attendant.pause()
+                if self._is_open and not self._inherited():
+                    self._changed()
 
-    def _run_once(self, timeout: int) -> None:
-        """Turns that call nothing (a moved timer, an interrupted wait) do not count."""
-        before = self._callbacks
-        deadline = later(c.now(c.CLOCK_MONOTONIC), timeout)
-        remaining = max(timeout, 0)
-        while self._running():
-            self._turn(-1 if deadline == c.NEVER else min((remaining - 1) // c.MILLISECOND + 1, 0x7FFFFFFF))
-            remaining = deadline - c.now(c.CLOCK_MONOTONIC)
-            if self._callbacks != before or remaining <= 0:
-                break
+    def _goes_on(self, run: Run) -> bool:
+        """Python's own signal handlers, and so Ctrl-C, run here."""
+        c.run_python_signal_handlers()
+        if run._is_ending() or not self._is_open:
+            return False
+        self._check_process()
+        return True
 
     # One turn
 
-    def _turn(self, timeout: int) -> None:
-        self._signals.tend()
-        if timeout != 0 and (self._ready.has_work() or self._signals.channel.pending() or self._arm(False)):
-            timeout = 0
+    def _turn(self, run: Run) -> None:
+        if self._preparers:
+            self._call_preparers(run)
+            if self._halted(run) or (run._until & _UNTIL_EMPTY and not self._keeping_alive):
+                return
         self._turns += 1
-        self._collect(self._wait(timeout))
-        self._dispatch()
+        self._collect_events(self._wait(run._timeout()), run._descriptors_first)
+        self._dispatch(run)
 
-    def _arm(self, exactly: bool) -> bool:
-        due = False
-        for clock in self._clocks:
-            due |= clock.arm(exactly)
-        return due
+    def _call_preparers(self, run: Run) -> None:
+        for watcher in list(self._preparers.values()):
+            if watcher._active and not self._halted(run):
+                self._attendant.call(watcher)
 
     def _wait(self, timeout: int) -> int:
-        if timeout == 0:
-            return self._poller.wait(self._signals.channel, 0)
-        self._busy += c.now(c.CLOCK_MONOTONIC) - self._busy_since
+        signals = signals_of(self)
+        signals.tend()
+        if timeout == 0 or self._ready.has_work() or signals.channel.pending() or clocks_of(self).arm(False):
+            return poller_of(self).wait(signals.channel, 0)
+        self._attendant.pause()
         try:
-            return self._poller.wait(self._signals.channel, timeout)
+            return poller_of(self).wait(signals.channel, timeout)
         finally:
-            self._busy_since = c.now(c.CLOCK_MONOTONIC)
+            self._attendant.resume()
 
-    def _collect(self, own: int) -> None:
+    def _collect_events(self, own: int, descriptors_first: bool) -> None:
         """Queues everything that is ready, before any callback can change what an event means."""
         if own & _EVENTFD:
-            c.clear_eventfd(self._eventfd)
-            self._woken = False
+            self._waker.clear()
         self._ready.begin_turn()
         try:
-            if self._descriptors_first:
-                self._poller.collect()
-            self._collect_timers(own)
-            if self._signals.collect(own & _SIGNALS != 0) and self._reaper is not None:
-                self._reaper.collect()
+            if descriptors_first:
+                poller_of(self).collect()
+            clocks_of(self).collect(own)
+            if signals_of(self).collect(own & _SIGNALS != 0) and self._reaper is not None:
+                reaper_of(self).collect()
         finally:
-            self._poller.collect()  # Whatever happened: an edge is reported only once.
+            poller_of(self).collect()  # Whatever happened: an edge is reported only once.
 
-    def _collect_timers(self, own: int) -> None:
-        for clock in self._clocks:
-            clock.collect(own & clock.bit != 0)
-
-    def _dispatch(self) -> None:
+    def _dispatch(self, run: Run) -> None:
         """One pass over the most urgent priority. The others wait for a turn in which it is idle."""
-        lane = self._ready.most_urgent()
+        lane, attendant = self._ready.most_urgent(), self._attendant
         if lane is None:
             return
-        self._pass_cut = False
-        while lane._next is not lane and not self._pass_cut and not self._halted():
-            self._serving = lane._priority
+        run.priority, run._cut = lane._priority, False
+        while lane._next is not lane and not run._cut and not self._halted(run):
             self._callbacks += 1
             # Freeing an entry may run any code, so no variable keeps one until after the next pop.
-            if self._slow or self._error_handler is not None:
-                self._fire_attended(lane.pop())
+            if attendant.slow or attendant.error_handler is not None:
+                attendant.call(lane.pop())
             else:
                 lane.pop()._fire()
 
-    def _fire_attended(self, entry: Entry) -> None:
-        try:
-            if self._slow:
-                self._fire_timed(entry)
-            else:
-                entry._fire()
-        except Exception as error:
-            if self._error_handler is None:
-                raise
-            self._error_handler(entry, error)
-
-    def _fire_timed(self, entry: Entry) -> None:
-        started = c.now(c.CLOCK_MONOTONIC)
-        try:
-            entry._fire()
-        finally:
-            took = c.now(c.CLOCK_MONOTONIC) - started
-            if took >= self._slow > 0:
-                logging.getLogger("reactor").warning("slow callback: %r took %.3f s", entry, took / 1e9)
+    def _halted(self, run: Run) -> bool:
+        """Whether not even one more callback may run."""
+        return run._stopped or run._flag[0] or not self._is_open or self._forks[0] != self._forks_at_open
 
     # Calls
 
     def call_soon(self, callback: Callable[..., object], /, *arguments: object) -> Watcher:
         """Calls `callback(*arguments)` on the next turn. `stop()` on the result cancels that."""
-        self._check()
-        call = self._call_soon(callback, arguments)
-        self._changed()
-        return call
+        self._check_use()
+        return self._call_soon(callback, arguments)
 
     def call_soon_threadsafe(self, callback: Callable[..., object], /, *arguments: object) -> Watcher:
         """`call_soon` for any thread."""
         call = self._call_soon(callback, arguments)
-        self._wake()
+        self._waker.wake()
         return call
 
     def _call_soon(self, callback: Callable[..., object], arguments: tuple[object, ...]) -> Call:
-        # Nothing here lets go of the GIL, which is all the locking that other threads need.
         call: Call = Call.__new__(Call)
         call._setup(self, callback)
         call._arguments = arguments
-        call._activate()
-        self._ready.defer(call)
+        call._queue_later()  # It keeps the GIL throughout, which is all the locking that other threads need.
         return call
 
-    def _nudge(self) -> None:
-        """After a change that any thread may make."""
-        if self._depth and self._thread != c.thread_id():
-            self._wake()
-        self._changed()
-
-    def _wake(self) -> None:
-        if not self._woken:
-            self._woken = True
-            c.raise_eventfd(self._eventfd)
+    def call_later(self, delay: float, callback: Callable[..., object], /, *arguments: object) -> Timer:
+        """Calls `callback(*arguments)` after `delay` seconds. Returns the started Timer."""
+        timer = Later(self, callback)
+        timer._arguments = arguments
+        return timer.start(delay)
 
     # Being part of another loop
 
     def fileno(self) -> int:
         """A descriptor that is readable whenever `run_once(0)` has something to do."""
-        self._check()
-        fd = self._poller.outer_fd()
+        self._check_use()
+        fd = poller_of(self).outer_fd()
         if not self._hosted:
             self._hosted = True
             self._changed()
         return fd
 
     def _update_host(self) -> None:
-        if self._arm(True) or self._ready.has_work():
-            self._wake()
-        elif self._woken:
-            self._woken = False
-            c.clear_eventfd(self._eventfd)
-            if self._signals.channel.pending():
-                self._wake()
-
-    # Sources, made when first needed
-
-    def _clock(self, clock_id: int) -> Clock:
-        for clock in self._clocks:
-            if clock.id == clock_id:
-                return clock
-        self._check()
-        clock = Clock(clock_id, _FIRST_CLOCK << len(self._clocks))
-        try:
-            clock.open()
-            self._poller.add_own(clock.fd, clock.bit)
-        except BaseException:
-            clock.close()
-            raise
-        self._clocks.append(clock)
-        return clock
-
-    def _children(self) -> Reaper:
-        if self._reaper is None:
-            reaper = Reaper()
-            reaper.open(self, self._signals, self._monotonic)
-            self._reaper = reaper
-        return self._reaper
-
-    def _watch_child(self, watcher: ChildWatcher, popen: Any) -> None:
-        first = self._reaper is None
-        reaper = self._children()
-        try:
-            reaper.watch(watcher, popen)
-        except BaseException:
-            if first:
-                self._forget_children()
-            raise
-
-    def _forget_children(self) -> None:
-        if self._reaper is not None:
-            self._reaper.close()
-            self._reaper = None
+        if clocks_of(self).arm(True) or self._ready.has_work():
+            self._waker.wake()
+        elif self._waker.is_raised:
+            self._waker.clear()
+            if signals_of(self).channel.pending():
+                self._waker.wake()
 
     # Opening and closing
 
     def _open_descriptors(self, strategy: Strategy) -> None:
+        poller = poller_of(self)
         try:
-            self._poller.open()
-            self._eventfd = descriptors.new_eventfd()
-            self._woken = False
-            self._poller.add_own(self._eventfd, _EVENTFD)
-            for clock in self._clocks:
-                clock.open()
-                self._poller.add_own(clock.fd, clock.bit)
-            channel = Channel(strategy, self._eventfd)
+            poller.open()
+            self._waker.open()
+            poller.add_own(self._waker.fd, _EVENTFD)
+            clocks_of(self).open(poller)
             if self._signals is None:
-                self._signals = SignalSource(channel)
+                self._signals = SignalSource(Channel(strategy, self._waker.fd))
             else:
-                self._signals.reopen(channel)
-            self._poller.add_own(channel.fd, _SIGNALS)
+                signals_of(self).reopen(self._waker.fd)
+            poller.add_own(signals_of(self).channel.fd, _SIGNALS)
         except BaseException:
             self._close_descriptors()
             raise
         self._forks_at_open = self._forks[0]
 
     def _close_descriptors(self) -> None:
-        self._poller.close()
+        poller_of(self).close()
         if self._signals is not None:
-            self._signals.close()  # Before the eventfd, to which the handler writes.
-        for clock in self._clocks:
-            clock.close()
-        if self._eventfd >= 0:
-            c.close(self._eventfd)
-        self._eventfd = -1
+            signals_of(self).close()  # Before the eventfd, to which the net writes.
+        clocks_of(self).close()
+        self._waker.close()
         self._hosted = False
+        forget_children(self)
 
     def close(self) -> None:
         """Stops every watcher, gives back the signals and closes the loop's own descriptors."""
-        if not self._open:
+        if not self._is_open:
             return
         if not self._inherited():
-            self._check()
-        self._open = False
+            self._check_use()
+        self._is_open = False
         self._close_descriptors()
-        self._forget_children()
         self._stop_watchers()
 
     def _stop_watchers(self) -> None:
-        watchers = self._watchers()  # Kept to the end: freeing one may run any code.
+        watchers = self._all_watchers()  # Kept to the end: freeing one may run any code.
         for watcher in watchers:
             watcher._deactivate()
 
     def reinit(self) -> None:
         """Makes the loop a forked child's own: new descriptors, the same watchers, no children."""
-        if not self._open or not self._inherited():
-            return self._check()
-        if self._thread != c.thread_id():
-            self._depth = 0  # The thread that was running the loop did not survive the fork.
+        if not self._is_open or not self._inherited():
+            return self._check_use()
+        if self._runs_elsewhere():
+            self._innermost = None  # That thread did not survive the fork.
         self._close_descriptors()
-        self._forget_children()
-        self._signals.forget_deliveries()
-        self._poller.drop_closed()
-        self._open_descriptors(self._signals.channel.strategy)
+        signals_of(self).forget_deliveries()
+        poller_of(self).drop_closed()
+        self._open_descriptors(signals_of(self).channel.strategy)
 
     def __enter__(self) -> Self:
-        self._check()
+        self._check_use()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
 
     def __del__(self) -> None:
-        if not self._open:
+        if not self._is_open:
             return
         inherited = self._inherited()
         try:
@@ -398,74 +291,58 @@ class Loop(LoopState):
 
     # Looking inside
 
-    def _watchers(self) -> list[Any]:
-        found: list[Any] = self._poller.watchers()
-        for clock in self._clocks:
-            found += clock.heap.items()
-        found += self._signals.watchers()
+    def _all_watchers(self) -> list[Any]:
+        found = [*poller_of(self).watchers(), *clocks_of(self).watchers(), *signals_of(self).watchers()]
         if self._reaper is not None:
-            found += self._reaper.watchers()
-        found += self._ready.entries()
+            found += reaper_of(self).watchers()
+        found += [*self._preparers.values(), *self._ready.entries()]
         return list({id(watcher): watcher for watcher in found}.values())
 
     def describe(self) -> list[WatcherInfo]:
         """One row for each active watcher."""
-        self._check()
-        return self._describe()
-
-    def _describe(self) -> list[WatcherInfo]:
-        return [
-            WatcherInfo(
-                kind=type(watcher).__name__,
-                name=watcher._name,
-                subject=watcher._subject(),
-                state="waiting" if watcher._next is None else "ready",
-                deadline=watcher._due(),
-                priority=watcher._priority,
-                keep_alive=not watcher._background,
-            )
-            for watcher in self._watchers()
-            if not watcher._hidden
-        ]
+        self._check_use()
+        return describe(self._all_watchers())
 
     @property
     def stats(self) -> LoopStats:
-        busy = self._busy
-        if self._depth and self._thread == c.thread_id():
-            busy += c.now(c.CLOCK_MONOTONIC) - self._busy_since
-        caught, overflows = self._signals.channel.counts
-        overflows += self._signals.dropped
-        return LoopStats(self._turns, self._callbacks, busy / 1e9, self._signals.received, caught, overflows)
+        """Counts since the loop was made."""
+        signals = signals_of(self)
+        busy = self._attendant.busy_time(self._innermost is not None and not self._runs_elsewhere())
+        caught, overflows = signals.channel.counts
+        return LoopStats(
+            self._turns, self._callbacks, busy, signals.received, caught, overflows + signals.dropped
+        )
 
     @property
     def slow_callback(self) -> float | None:
         """If set, a callback that takes this many seconds is logged as a warning."""
-        return self._slow / 1e9 if self._slow else None
+        return self._attendant.slow / 1e9 if self._attendant.slow else None
 
     @slow_callback.setter
     def slow_callback(self, seconds: float | None) -> None:
-        self._slow = 0 if seconds is None else max(nanoseconds(seconds), 1)
+        self._attendant.slow = 0 if seconds is None else max(c.nanoseconds(seconds), 1)
 
     @property
     def error_handler(self) -> ErrorHandler | None:
         """If set, gets `(watcher, exception)` from a callback that raised, and the run goes on."""
-        return self._error_handler
+        return self._attendant.error_handler
 
     @error_handler.setter
     def error_handler(self, handler: ErrorHandler | None) -> None:
-        self._error_handler = None if handler is None else checked_callback(handler)
+        self._attendant.error_handler = None if handler is None else checked_callback(handler)
 
     @property
     def signals(self) -> StrategyName:
         """The strategy in use, which is not always the one asked for."""
-        return self._signals.strategy_in_use()
+        return signals_of(self).strategy_in_use()
 
     @property
     def guard_reason(self) -> str | None:
         """Why a signal handler is installed at rest, or None if there is none."""
         claims().review()
-        return self._signals.guard_reason()
+        return signals_of(self).guard_reason()
 
     @property
     def closed(self) -> bool:
-        return not self._open
+        """Whether `close()` has been called."""
+        return not self._is_open

@@ -43,6 +43,29 @@ static inline int rx_epoll_ctl(int epoll, int operation, int fd, uint32_t events
     return epoll_ctl(epoll, operation, fd, &event) ? errno : 0;
 }
 
+/* How many of one descriptor's watchers ask for each of these, so that merging them takes no walk. */
+#define RX_KINDS 5
+static const uint32_t rx_kinds[RX_KINDS] = {EPOLLIN, EPOLLOUT, EPOLLPRI, EPOLLRDHUP, EPOLLET};
+
+typedef struct {
+    int counts[RX_KINDS];
+} rx_tally;
+
+static inline void rx_count(rx_tally *tally, uint32_t interest, int step)
+{
+    for (int i = 0; i < RX_KINDS; i++)
+        tally->counts[i] += interest & rx_kinds[i] ? step : 0;
+}
+
+/* What they ask for together, leaving out one watcher whose interest is `without`. */
+static inline uint32_t rx_merged(rx_tally *tally, uint32_t without)
+{
+    uint32_t interest = 0;
+    for (int i = 0; i < RX_KINDS; i++)
+        interest |= tally->counts[i] > !!(without & rx_kinds[i]) ? rx_kinds[i] : 0;
+    return interest;
+}
+
 /* Returns the earlier setting, or -errno. */
 static inline int rx_set_subreaper(bool wanted)
 {

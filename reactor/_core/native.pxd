@@ -4,6 +4,7 @@ from cpython.exc cimport PyErr_CheckSignals as run_python_signal_handlers
 from libc.errno cimport errno
 from libc.math cimport ceil, isnan
 from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memset
 from posix.unistd cimport close
 
 cdef extern from "Python.h":
@@ -19,14 +20,21 @@ cdef extern from "native.h" nogil:
         uint32_t events
         epoll_data data
 
+    ctypedef struct tally "rx_tally":
+        pass
+
     const int64_t SECOND "RX_SECOND", MILLISECOND "RX_MILLISECOND", NEVER "RX_NEVER"
-    const uint32_t UINT32_MAX, EPOLLIN, EPOLLOUT, EPOLLRDHUP, EPOLLHUP, EPOLLERR, EPOLLET
-    enum: EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL, CLOCK_MONOTONIC
+    const uint32_t UINT32_MAX, EPOLLIN, EPOLLOUT, EPOLLPRI, EPOLLRDHUP, EPOLLHUP, EPOLLERR, EPOLLET
+    enum: EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL, EPOLL_CLOEXEC, CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID
     enum: EAGAIN, EEXIST, EINTR, ENOENT, ENOSPC, EBADF, EPERM
 
     int64_t now "rx_now"(int clock)
     int set_timerfd "rx_set_timerfd"(int fd, int64_t deadline)
     int epoll_ctl "rx_epoll_ctl"(int epoll, int operation, int fd, uint32_t events, uint64_t token)
+    void count "rx_count"(tally *tally, uint32_t interest, int step)
+    uint32_t merged "rx_merged"(tally *tally, uint32_t without)
+    int epoll_create1(int flags)
+    int dup3(int old, int new, int flags)
     int set_subreaper "rx_set_subreaper"(bint wanted)
     void prefetch "rx_prefetch"(void *watcher)
     bint is_open "rx_is_open"(int fd)
@@ -47,6 +55,11 @@ cdef inline void *_resize(void *memory, size_t size) except NULL:
 cdef inline node *resize_nodes(node *nodes, size_t count) except NULL:
     return <node *>_resize(nodes, count * sizeof(node))
 
+cdef inline tally *grow_tallies(tally *tallies, size_t old, size_t new) except NULL:
+    tallies = <tally *>_resize(tallies, new * sizeof(tally))
+    memset(tallies + old, 0, (new - old) * sizeof(tally))
+    return tallies
+
 cdef inline int *resize_ints(int *ints, size_t count) except NULL:
     return <int *>_resize(ints, count * sizeof(int))
 
@@ -58,8 +71,16 @@ cdef inline warn_unclosed(resource):
     name = type(resource).__name__
     PyErr_ResourceWarning(resource, 1, "unclosed %S", <void *>name)
 
-cdef inline int64_t to_int(double number) noexcept:
-    return <int64_t>number
+cdef inline int64_t whole_nanoseconds(double exact) except? -1:
+    if isnan(exact):
+        raise ValueError("a time or delay cannot be NaN")
+    return NEVER if exact >= 9e18 else <int64_t>ceil(max(exact, -4e18))
+
+cdef inline int64_t nanoseconds(double seconds) except? -1:
+    return whole_nanoseconds(seconds * 1e9)
+
+cdef inline int64_t later(int64_t time, int64_t delay) noexcept:
+    return NEVER if time > 0 and delay >= NEVER - time else time + delay
 
 cdef inline node make_node(int64_t deadline, uint32_t order, int ticket) noexcept:
     return node(deadline, order, ticket)

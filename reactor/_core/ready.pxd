@@ -2,6 +2,7 @@ cimport cython
 from cpython.ref cimport PyObject
 from reactor._core cimport native as c
 
+@cython.trashcan(True)
 cdef class Entry:
     cdef Entry _next
     cdef PyObject *_previous  # Borrowed: the ring owns its entries through `_next`.

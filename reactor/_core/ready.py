@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 class Entry:
-    """Something that can be called from the queue. It is its own list node, so queueing allocates nothing."""
+    """Something that can be called from the queue. It is its own list node, so queueing allocates nothing.
+
+    Entries can form chains of any length. CPython's trashcan frees those without deep recursion.
+    """
 
     _next: Any  # An Entry while queued, else None.
     _priority: int
@@ -51,17 +54,12 @@ class ReadyQueue:
         self._by_priority = SortedDict({0: self._usual})
         self._lanes = [self._usual]
 
-    def __del__(self) -> None:
-        """Left to itself, a long ring would be freed by a recursion as deep as it is long."""
-        if self._lanes:
-            for entry in self.entries():
-                unlink(entry)
-
     def prepare(self, priority: int) -> None:
         """Makes the lane ahead of its use, so that collecting cannot fail halfway."""
         if priority != 0 and priority not in self._by_priority:
-            self._by_priority[priority] = Lane(priority)
-            self._lanes = list(self._by_priority.values())
+            by_priority = self._by_priority.copy()  # SortedDict is Python code, which can be interrupted.
+            by_priority[priority] = Lane(priority)
+            self._lanes, self._by_priority = list(by_priority.values()), by_priority
 
     def push(self, entry: Entry) -> None:
         if entry._next is None:

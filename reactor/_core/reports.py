@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from reactor._core.watcher import Watcher
+
 
 class WatcherInfo(NamedTuple):
     """One row of `Loop.describe`."""
@@ -24,3 +26,19 @@ class LoopStats(NamedTuple):
     signals: int
     signals_caught: int  # Those that went through a handler.
     signal_overflows: int  # Those that found a queue full, and were merged or lost their details.
+
+
+def describe(watchers: list[Watcher]) -> list[WatcherInfo]:
+    return [_row(watcher) for watcher in watchers if not watcher._hidden]
+
+
+def _row(watcher: Watcher) -> WatcherInfo:
+    return WatcherInfo(
+        kind=type(watcher).__name__,
+        name=watcher._name,
+        subject=watcher._subject(),
+        state="waiting" if watcher._next is None else "ready",
+        deadline=watcher._due(),
+        priority=watcher._priority,
+        keep_alive=not watcher._background,
+    )

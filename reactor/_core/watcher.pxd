@@ -1,32 +1,26 @@
 cimport cython
-from reactor._core cimport native as c
-from reactor._core.ready cimport Entry, ReadyQueue
-
-cdef class LoopState:
-    cdef ReadyQueue _ready
-    cdef Py_ssize_t _keeping_alive
-    cdef int _depth
-    cdef unsigned long _thread
-    cdef bint _open, _hosted
-    cdef unsigned *_forks
-    cdef unsigned _forks_at_open
-
-    cdef bint _inherited(self) noexcept
-    cdef _check_process(self)
-    cdef _check(self)
-    cdef _changed(self)
-    cdef _update_host(self)
+from reactor._core.ready cimport Entry
+from reactor._core.state cimport LoopState, checked_loop
 
 cdef class Watcher(Entry):
     cdef LoopState _loop
     cdef object _callback, _name
     cdef object __weakref__
 
-    cdef _setup(self, LoopState loop, callback)
+    cdef _setup(self, loop, callback)
     cdef _bind(self, LoopState loop)
+    @cython.final
     cdef _check(self)
+    @cython.final
     cdef void _activate(self) noexcept
+    @cython.final
     cdef _deactivate(self)
+    @cython.final
+    cdef int _queue(self) except -1
+    @cython.final
+    cdef _queue_first(self)
+    @cython.final
+    cdef _queue_later(self)
     cdef _stop(self)
     cdef _detach(self)
     cdef str _subject(self)
@@ -37,4 +31,9 @@ cdef class Watcher(Entry):
 cdef class Call(Watcher):
     cdef tuple _arguments
 
-cdef checked_callback(callback)
+cdef class Prepare(Watcher):
+    cdef _start(self)
+
+cpdef checked_callback(callback, str name=*)
+@cython.locals(flags=long)
+cdef bint _is_async(callback) except -1

@@ -1,78 +1,76 @@
-"""What all watchers have in common, and the part of a loop that they see."""
+"""What all watchers have in common, and the two that need no source."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import TYPE_CHECKING, Any, Self
 
-from reactor._core.ready import Entry, ReadyQueue
+from reactor._core.ready import Entry
+from reactor._core.state import LoopState
 
 if TYPE_CHECKING:
-    from reactor._core import native as c
+    from reactor._core.loop import Loop
+    from reactor._core.state import checked_loop
 
 MOST_URGENT, LEAST_URGENT = -128, 127
 
 
-class LoopState:
-    """The base of Loop: its ready queue, and the rules on who may use it."""
-
-    _ready: ReadyQueue
-    _keeping_alive: int  # How many active watchers `run` waits for.
-    _depth: int  # How many runs are in progress.
-    _thread: int  # Whose they are.
-    _open: bool
-    _hosted: bool  # Whether anyone has asked for `fileno`.
-    _forks: c.Pointer[int]
-    _forks_at_open: int
-
-    def _inherited(self) -> bool:
-        return self._forks[0] != self._forks_at_open
-
-    def _check_process(self) -> None:
-        if not self._open:
-            raise RuntimeError("the loop is closed")
-        if self._inherited():
-            raise RuntimeError(
-                "the loop belongs to the parent process: after a fork, call reinit() or close() first"
-            )
-
-    def _check(self) -> None:
-        if not self._open or self._inherited():
-            self._check_process()
-        if self._depth and self._thread != c.thread_id():
-            raise RuntimeError("the loop is running on another thread: use call_soon_threadsafe()")
-
-    def _changed(self) -> None:
-        """A run tells the host as it ends. A change outside one must do so itself."""
-        if self._hosted and not self._depth:
-            self._update_host()
-
-    def _update_host(self) -> None:
-        raise NotImplementedError
-
-
-def checked_callback(callback: Any) -> Any:
+def checked_callback(callback: Any, name: str = "the callback") -> Any:
+    """Returns `callback`, or raises a TypeError if calling it would not run it."""
     if not callable(callback):
-        raise TypeError(f"the callback must be callable, not {type(callback).__name__}")
+        raise TypeError(f"{name} must be callable, not {type(callback).__name__}")
+    if _is_async(callback):
+        raise TypeError(
+            f"{name} is an `async def`, whose body would never run: for coroutines, use reactor.aio"
+        )
     return callback
+
+
+def _is_async(callback: Any) -> bool:
+    """What `inspect` would say, at a cost that making a timer can bear."""
+    while type(callback) is not FunctionType:
+        if type(callback) is BuiltinFunctionType or isinstance(callback, type):
+            return False
+        if type(callback) is MethodType:
+            callback = callback.__func__
+        elif isinstance(callback, partial):
+            callback = callback.func
+        elif isinstance(getattr(getattr(callback, "__code__", None), "co_flags", None), int):
+            break
+        elif type(callback := type(callback).__call__) is not FunctionType:
+            return False
+    flags = callback.__code__.co_flags
+    return bool(flags & 0x280)  # CO_COROUTINE or CO_ASYNC_GENERATOR
+
+
+class Absent:
+    """In a subclass of Watcher, hides a public member that would corrupt it."""
+
+    def __get__(self, watcher: object, owner: type | None = None) -> Any:
+        raise AttributeError(f"a {(owner or type(watcher)).__name__} does not have this member of Watcher")
+
+    def __set__(self, watcher: object, value: object) -> None:
+        self.__get__(watcher)
 
 
 class Watcher(Entry):
     """Waits for one kind of event. It is inert until started, and the loop keeps it alive while active."""
 
+    # A subclass overrides `_fire`, `_detach` and `_subject`, and calls the other private methods.
     _loop: LoopState
     _callback: Any
     _name: str | None
 
-    def _setup(self, loop: LoopState, callback: Any) -> None:
+    def _setup(self, loop: Loop, callback: Any) -> None:
         if self._active:
             raise RuntimeError(f"{self._label()} is active: stop it before initialising it again")
-        if loop is None:
-            raise TypeError("a watcher needs a Loop, not None")
-        loop._check_process()
+        state = checked_loop(loop)
+        state._check_process()
         self._callback = checked_callback(callback)
-        self._bind(loop)
+        self._bind(state)
 
     def _bind(self, loop: LoopState) -> None:
         if self._priority != 0:
@@ -82,7 +80,7 @@ class Watcher(Entry):
     def _check(self) -> None:
         if self._loop is None:
             raise RuntimeError(f"this {type(self).__name__} has no loop: its __init__ was not called")
-        self._loop._check()
+        self._loop._check_use()
 
     def _activate(self) -> None:
         if not self._active:
@@ -96,9 +94,22 @@ class Watcher(Entry):
             self._unqueue()
             self._detach()
 
+    def _queue(self) -> None:
+        """To be called in this turn, after what is queued already."""
+        self._loop._ready.push(self)
+
+    def _queue_first(self) -> None:
+        self._loop._ready.push_front(self)
+
+    def _queue_later(self) -> None:
+        """To be called in the next turn. Any thread may do this."""
+        self._activate()
+        self._loop._ready.defer(self)
+        self._loop._nudge()
+
     def _stop(self) -> None:
         if self._active:
-            self._loop._check()
+            self._loop._check_use()
             self._deactivate()
             self._loop._changed()
 
@@ -125,11 +136,18 @@ class Watcher(Entry):
         self._stop()
 
     @property
+    def loop(self) -> Loop:
+        """The loop that it belongs to."""
+        return self._loop  # type: ignore[return-value]
+
+    @property
     def active(self) -> bool:
+        """Whether it is started, and has not stopped since."""
         return self._active != 0
 
     @property
     def callback(self) -> Callable[..., object]:
+        """What it calls. It can be replaced at any time."""
         callback: Callable[..., object] = self._callback
         return callback
 
@@ -156,7 +174,7 @@ class Watcher(Entry):
         if not MOST_URGENT <= operator.index(priority) <= LEAST_URGENT:
             raise ValueError(f"a priority is from {MOST_URGENT} to {LEAST_URGENT}, not {priority}")
         if self._active:
-            self._loop._check()
+            self._loop._check_use()
         if self._loop is not None:
             self._loop._ready.prepare(priority)
         if self._next is not None and priority != self._priority:
@@ -173,7 +191,7 @@ class Watcher(Entry):
     def keep_alive(self, keep_alive: bool) -> None:
         background = not keep_alive
         if self._active:
-            self._loop._check()
+            self._loop._check_use()
             self._loop._keeping_alive += self._background - background
         self._background = background
 
@@ -186,3 +204,33 @@ class Call(Watcher):
     def _fire(self) -> None:
         self._deactivate()
         self._callback(*self._arguments)
+
+
+class Prepare(Watcher):
+    """Prepare(loop, callback)
+    --
+
+    Calls `callback(watcher)` before each wait of the loop, in the order of starting.
+    """
+
+    def __init__(self, loop: Loop, callback: Callable[[Any], object]) -> None:
+        self._setup(loop, callback)
+
+    def start(self) -> Self:
+        """Starts watching, and returns the watcher."""
+        self._check()
+        self._start()
+        return self
+
+    def _start(self) -> None:
+        self._loop._preparers[id(self)] = self
+        self._activate()
+
+    def _detach(self) -> None:
+        del self._loop._preparers[id(self)]
+
+    def _fire(self) -> None:
+        self._callback(self)
+
+    def _subject(self) -> str:
+        return "each wait"

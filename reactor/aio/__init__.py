@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from reactor import Loop
+from reactor import Loop, StrategyName
 from reactor.aio._extras import SignalStream, native_loop, signals, wait_child
 from reactor.aio._internals import EventLoop
 
@@ -15,12 +15,14 @@ __all__ = ["EventLoop", "SignalStream", "native_loop", "new_event_loop", "run", 
 _T = TypeVar("_T")
 
 
-def new_event_loop(loop: Loop | None = None, *, signals: str | None = None) -> EventLoop:
+def new_event_loop(loop: Loop | None = None, *, signals: StrategyName | None = None) -> EventLoop:
     """A `loop_factory`. `signals` chooses the strategy, and `loop` is a Loop to share."""
     return EventLoop(loop, signals=signals)
 
 
-def run(main: Coroutine[Any, Any, _T], *, debug: bool | None = None, signals: str | None = None) -> _T:
+def run(
+    main: Coroutine[Any, Any, _T], *, debug: bool | None = None, signals: StrategyName | None = None
+) -> _T:
     """`asyncio.run` on a new loop of this kind."""
     running = None
     with suppress(RuntimeError):

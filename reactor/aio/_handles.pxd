@@ -1,8 +1,6 @@
 cimport cython
-from reactor._core cimport native as c
-from reactor._core.clock cimport Alarm
-from reactor._core.loop cimport Loop
-from reactor._core.poller cimport FdWatcher
+from reactor._core cimport api
+from reactor._core.api cimport Alarm, FdWatcher, Loop, Prepare, Run
 from reactor.aio._context cimport copy_context, enter_context, exit_context
 
 cdef extern from *:
@@ -19,13 +17,16 @@ cdef class Handle
 
 cdef class Owner:
     cdef Loop _engine
-    cdef int _run_depth
+    cdef Run _own_run
+    cdef Prepare _resumer
     cdef bint _debugging
     cdef list _parked
     cdef Handle _spare
 
     @cython.final
     cdef bint _may_call(self) except -1
+    @cython.final
+    cdef _park(self, entry)
 
 cdef class Handle(Alarm):
     cdef Owner _owner

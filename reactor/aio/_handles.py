@@ -6,26 +6,33 @@ import asyncio
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
-from reactor._core.clock import Alarm
-from reactor._core.loop import Loop
-from reactor._core.poller import FdWatcher
+from reactor._core import api
+from reactor._core.api import Absent
 
 if TYPE_CHECKING:
+    from reactor._core.api import Alarm, FdWatcher, Loop, Prepare, Run
     from reactor.aio._context import copy_context, enter_context, exit_context, is_unshared
+
+_ABSENT: Any = Absent()
 
 
 class Owner:
     """The part of the event loop that its handles see."""
 
     _engine: Loop
-    _run_depth: int  # The engine's depth in `run_forever`, and 0 outside it.
+    _own_run: Run | None  # That of `run_forever`.
+    _resumer: Prepare
     _debugging: bool
     _parked: list[Any]  # What came due in a run that was not asyncio's, oldest first.
     _spare: Handle | None  # Making and freeing a handle is an eighth of a task switch.
 
     def _may_call(self) -> bool:
         """A task cannot be stepped outside `run_forever`, nor in a native run that another task began."""
-        return self._engine._depth == self._run_depth and not self._parked
+        return api.current_run(self._engine) is self._own_run and not self._parked
+
+    def _park(self, entry: Handle | Readiness) -> None:
+        self._parked.append(entry)
+        self._resumer._start()
 
     def _report_failure(self, handle: Handle, callback: Any, arguments: Any, error: BaseException) -> None:
         raise NotImplementedError
@@ -37,6 +44,7 @@ class Owner:
 class Handle(Alarm):
     """An `asyncio.Handle` that is its own node in the ready queue."""
 
+    active = callback = keep_alive = loop = name = priority = stop = _ABSENT
     _owner: Owner
     _arguments: Any
     _context: Any
@@ -56,15 +64,13 @@ class Handle(Alarm):
         self._deactivate()
         if self._owner._may_call():
             self._call()
-            # A slow callback's warning still needs the handle, to name it.
-            if type(self) is Handle and is_unshared(self) and not self._owner._engine._slow:
+            if type(self) is Handle and is_unshared(self):
                 self._recycle()
         else:
-            self._owner._parked.append(self)
+            self._owner._park(self)
 
     def _recycle(self) -> None:
-        self._callback = self._arguments = self._context = self._stock = self._name = None
-        self._priority = 0
+        self._callback = self._arguments = self._context = self._stock = None
         self._owner._spare = self
 
     def _call(self) -> None:
@@ -90,8 +96,7 @@ class Handle(Alarm):
         """Safe on any thread, and in a forked child."""
         if self._active:
             self._deactivate()
-            if not self._loop._inherited():
-                self._loop._changed()
+            api.changed(self._owner._engine)
         if self._stock is not None:
             self._stock.cancel()
         self._callback = self._arguments = None
@@ -140,7 +145,7 @@ class Readiness(FdWatcher):
         if not handle._owner._may_call():
             self._deactivate()  # It stays ready, and would make the other run spin.
             self._is_parked = True
-            handle._owner._parked.append(self)
+            handle._owner._park(self)
         elif handle._arguments is not None:
             handle._call()
 

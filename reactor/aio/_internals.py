@@ -19,10 +19,16 @@ from contextvars import Context, copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from reactor._core.loop import Loop
-from reactor._core.signals.pools import JobPool, lookup_pool
-from reactor._core.watcher import Watcher
-from reactor._core.watchers import Child, Signal, prepare_for_child
+from reactor._core.api import (
+    Child,
+    JobPool,
+    Loop,
+    Signal,
+    StrategyName,
+    Watcher,
+    lookup_pool,
+    prepare_for_child,
+)
 from reactor.aio._scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -161,7 +167,7 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
     _add_writer, _remove_writer = Scheduler._watch_writes, Scheduler._unwatch_writes
     _closed = True  # For the finaliser, should __init__ fail.
 
-    def __init__(self, loop: Loop | None = None, *, signals: str | None = None) -> None:
+    def __init__(self, loop: Loop | None = None, *, signals: StrategyName | None = None) -> None:
         self._open_engine(loop, signals, self._on_watcher_error)
         self._signal_watchers: dict[int, Signal] = {}
         self._signal_calls: dict[int, tuple[Callable[[], object], Context]] = {}
@@ -176,7 +182,7 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
 
     def _run_once(self) -> None:
         """`run_forever` repeats this until `_stopping`. One call is the whole run."""
-        self._serve()
+        self._run_until_stopped()
         self._stopping = True
 
     def close(self) -> None:
@@ -297,7 +303,7 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
         return transport
 
     async def _make_subprocess_transport(self, protocol: Any, *args: Any, **options: Any) -> Any:
-        prepare_for_child(self.loop, _SubprocessTransport._on_exit)
+        prepare_for_child(self.loop)
         transport = _SubprocessTransport(self, protocol, *args, **options)
         await transport.launch(self)
         return transport

@@ -1,16 +1,13 @@
 cimport cython
 from libc.stdint cimport int64_t, uint32_t
-from reactor._core cimport native as c
-from reactor._core.clock cimport later, nanoseconds
-from reactor._core.loop cimport Loop
-from reactor._core.watcher cimport Watcher
-from reactor._core.watchers cimport own_or_share, descriptor_of
+from reactor._core cimport api
+from reactor._core.api cimport Loop, Prepare, Run, Watcher
 from reactor.aio._handles cimport Handle, Owner, Readiness, TimerHandle
 
 cdef object _Future
 
 cdef class Scheduler(Owner):
-    cdef dict _readers, _writers
+    cdef dict _readers, _writers, _files
     cdef bint _owns_engine, _usable, _stop_wanted
 
     cdef _check_usable(self)
@@ -23,6 +20,6 @@ cdef class Scheduler(Owner):
     @cython.locals(watcher=Readiness)
     cdef bint _unwatch(self, dict watchers, file) except -1
     @cython.locals(handle=Handle, watcher=Readiness)
-    cdef _resume_parked(self)
+    cpdef _resume_parked(self, Prepare resumer)
     @cython.locals(watcher=Watcher, handle=Handle)
     cdef _cancel_handles(self)

@@ -10,14 +10,12 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
-from reactor._core.loop import Loop
-from reactor._core.poller import NotPollableError
-from reactor.aio._handles import Handle, Owner, Readiness, TimerHandle
+from reactor._core import api
+from reactor._core.api import NotPollableError, StrategyName
 
 if TYPE_CHECKING:
-    from reactor._core import native as c
-    from reactor._core.clock import later, nanoseconds
-    from reactor._core.watchers import descriptor_of, own_or_share
+    from reactor._core.api import Loop, Prepare, Run
+from reactor.aio._handles import Handle, Owner, Readiness, TimerHandle
 
 Callback = Callable[..., object]
 _Future = asyncio.Future
@@ -28,44 +26,47 @@ class Scheduler(Owner):
 
     _readers: dict[int, Readiness]
     _writers: dict[int, Readiness]
+    _files: dict[tuple[int, int], Readiness]
     _owns_engine: bool
     _usable: bool
     _stop_wanted: bool
 
-    def _open_engine(self, loop: Loop | None, signals: str | None, on_error: Callback) -> None:
+    def _open_engine(self, loop: Loop | None, signals: StrategyName | None, on_error: Callback) -> None:
         if self._engine is not None:
             raise RuntimeError("an event loop can be initialised only once")
-        self._engine = own_or_share(loop, signals)
+        self._engine = api.loop_for(loop, signals)
         self._owns_engine = loop is None
         if self._owns_engine:
             self._engine.error_handler = on_error
-        self._readers, self._writers, self._parked = {}, {}, []
+        self._readers, self._writers, self._files, self._parked = {}, {}, {}, []
+        self._resumer = Prepare(self._engine, self._resume_parked)
+        self._resumer._background = self._resumer._hidden = True
         self._usable = True
 
     def _close_engine(self) -> None:
         if self._owns_engine:
             self._engine.close()
-        elif self._engine._open and not self._engine._inherited():
+        elif not api.is_closed(self._engine) and not api.is_inherited(self._engine):
             self._cancel_handles()
+        self._resumer._deactivate()
         self._usable = False
         self._spare = None
-        self._readers, self._writers, self._parked = {}, {}, []
+        self._readers, self._writers, self._files, self._parked = {}, {}, {}, []
 
     def _cancel_handles(self) -> None:
-        self._engine._check()
+        api.check(self._engine)
         for watcher in [*self._readers.values(), *self._writers.values()]:
             watcher._deactivate()
-        for watcher in self._engine._watchers():
+        for watcher in api.watchers(self._engine):
             if isinstance(watcher, Handle):
                 handle = watcher
                 if handle._owner is self:
                     handle.cancel()
 
     def _check_usable(self) -> None:
-        if not self._usable or not self._engine._open:
+        if not self._usable or api.is_closed(self._engine):
             raise RuntimeError("Event loop is closed")
-        if self._engine._inherited():
-            self._engine._check_process()
+        api.check_process(self._engine)
 
     def _vet(self, callback: Callback, method: str) -> None:
         """Debug mode's checks."""
@@ -78,24 +79,19 @@ class Scheduler(Owner):
 
     # Running
 
-    def _serve(self) -> None:
+    def _run_until_stopped(self) -> None:
         """Takes turns until a stop, from any of the APIs. asyncio's lets its turn finish."""
-        engine = self._engine
-        outer = engine._enter()
-        self._run_depth = engine._depth
+        self._own_run = run = Run(self, 0, 0 if self._stop_wanted else None, True)
         try:
-            while engine._running():
-                if self._parked:
-                    self._resume_parked()
-                engine._turn(0 if self._stop_wanted else -1)
-                if self._stop_wanted:
-                    break
+            api.serve(self._engine, run)
         finally:
-            self._run_depth = 0
+            self._own_run = None
             self._stop_wanted = False
-            engine._leave(outer)
 
-    def _resume_parked(self) -> None:
+    def _resume_parked(self, resumer: Prepare) -> None:
+        if api.current_run(self._engine) is not self._own_run:
+            return
+        resumer._deactivate()
         while self._parked:
             entry = self._parked.pop()
             if isinstance(entry, Readiness):
@@ -103,7 +99,7 @@ class Scheduler(Owner):
                 if watcher._is_parked:
                     watcher._is_parked = False
                     try:
-                        self._engine._poller.watch(watcher, watcher._fd, watcher._interest)
+                        watcher._watch(watcher._fd, watcher._interest)
                     except (OSError, NotPollableError) as error:
                         warnings.warn(
                             f"{watcher._label()} was stopped: {error}", RuntimeWarning, stacklevel=1
@@ -112,10 +108,12 @@ class Scheduler(Owner):
                 handle = entry
                 if handle._arguments is not None:
                     handle._activate()
-                    self._engine._ready.push_front(handle)
+                    handle._queue_first()
 
     def stop(self) -> None:
         self._stop_wanted = True
+        if self._own_run is not None:
+            self._own_run.finish()
 
     def get_debug(self) -> bool:
         return self._debugging
@@ -129,7 +127,7 @@ class Scheduler(Owner):
     # Calls and timers
 
     def time(self) -> float:
-        return c.now(c.CLOCK_MONOTONIC) / 1e9
+        return api.now(self._engine) / 1e9
 
     def call_soon(self, callback: Callback, *args: Any, context: Context | None = None) -> asyncio.Handle:
         if self._debugging:
@@ -148,22 +146,20 @@ class Scheduler(Owner):
         self._spare = None
         self._check_usable()
         handle._prepare(self, callback, arguments, context)
-        handle._activate()
-        self._engine._ready.defer(handle)
-        self._engine._nudge()
+        handle._queue_later()
         return handle
 
     def call_later(
         self, delay: float, callback: Callback, *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
-        deadline = later(c.now(c.CLOCK_MONOTONIC), nanoseconds(delay))
-        when = float("inf") if deadline == c.NEVER else deadline / 1e9
+        deadline = api.later(api.now(self._engine), api.nanoseconds(delay))
+        when = float("inf") if deadline == api.NEVER else deadline / 1e9
         return self._at(deadline, when, callback, args, context)  # type: ignore[return-value]
 
     def call_at(
         self, when: float, callback: Callback, *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
-        return self._at(nanoseconds(when), when, callback, args, context)  # type: ignore[return-value]
+        return self._at(api.nanoseconds(when), when, callback, args, context)  # type: ignore[return-value]
 
     def _at(
         self, deadline: int, when: float, callback: Callback, arguments: Any, context: Context | None
@@ -173,19 +169,19 @@ class Scheduler(Owner):
         if self._debugging:
             self._vet(callback, "call_at")
         handle._deadline_given = when
-        handle._clock = self._engine._monotonic
+        handle._bind(self._engine)
         handle._prepare(self, callback, arguments, context)
         handle._schedule(deadline)
-        self._engine._nudge()
+        api.changed(self._engine)
         return handle
 
     # Readers and writers
 
     def _watch_reads(self, file: Any, callback: Callback, *args: Any) -> Handle:
-        return self._watch(self._readers, c.EPOLLIN, file, callback, args)
+        return self._watch(self._readers, api.EPOLLIN, file, callback, args)
 
     def _watch_writes(self, file: Any, callback: Callback, *args: Any) -> Handle:
-        return self._watch(self._writers, c.EPOLLOUT, file, callback, args)
+        return self._watch(self._writers, api.EPOLLOUT, file, callback, args)
 
     def _unwatch_reads(self, file: Any) -> bool:
         return self._unwatch(self._readers, file)
@@ -196,22 +192,27 @@ class Scheduler(Owner):
     def _watch(
         self, watchers: dict[int, Readiness], interest: int, file: Any, callback: Callback, arguments: Any
     ) -> Handle:
-        fd = descriptor_of(file)
+        fd = api.descriptor_of(file)
         self._check_usable()
         handle: Handle = Handle.__new__(Handle)
         handle._prepare(self, callback, arguments, None)
         watcher = watchers.get(fd)
         if watcher is None:
             watcher = Readiness.__new__(Readiness)
-            watcher._loop = self._engine
+            watcher._bind(self._engine)
             watcher._background = True
-        self._engine._check()
+        api.check(self._engine)
         try:
-            self._engine._poller.watch(watcher, fd, interest, interest == c.EPOLLIN)  # Readers come first.
+            watcher._watch(fd, interest, interest == api.EPOLLIN)  # Readers come first.
         except NotPollableError as error:  # Libraries tell a redirected stdin by this type.
             raise PermissionError(errno.EPERM, str(error)) from None
         replaced = watcher._handle
-        watcher._handle, watcher._file = handle, file
+        watcher._handle = handle
+        if not isinstance(file, int):  # In case it is closed before it is removed, and has no number then.
+            self._files[id(watchers), id(file)] = watcher
+        if watcher._file is not file:
+            self._files.pop((id(watchers), id(watcher._file)), None)
+        watcher._file = file
         watchers[fd] = watcher
         if replaced is not None:
             watcher._unqueue()  # What was collected was for the old callback.
@@ -219,15 +220,14 @@ class Scheduler(Owner):
         return handle
 
     def _unwatch(self, watchers: dict[int, Readiness], file: Any) -> bool:
-        if not self._usable or self._engine._inherited():  # A child must leave its parent's set alone.
+        if not self._usable or api.is_inherited(self._engine):  # A child must leave its parent's set alone.
             return False
-        fd = descriptor_of(file)
-        if fd < 0:  # A socket that was closed first.
-            for watcher in watchers.values():
-                fd = watcher._fd if watcher._file is file else fd
-        if fd not in watchers:
+        fd = api.descriptor_of(file)
+        watcher = watchers.get(fd) if fd >= 0 else self._files.get((id(watchers), id(file)))
+        if watcher is None:
             return False
-        watcher = watchers.pop(fd)
+        del watchers[watcher._fd]
+        self._files.pop((id(watchers), id(watcher._file)), None)
         watcher._is_parked = False
         watcher._deactivate()
         watcher._handle.cancel()

@@ -1,6 +1,6 @@
 """Works out from `reactor compare`'s results which strategy suits which program."""
 
-from reactor._core.signals.strategies import STRATEGIES
+from reactor._core.api import STRATEGIES
 from reactor.cli.experiments import BURST, Cell, Cells
 
 # The rows that are about safety, each with its good answer.

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import reactor
-from reactor._core.signals.strategies import STRATEGIES
+from reactor._core.api import STRATEGIES
 from reactor.service import connect
 
 Action = Callable[[], object]
@@ -49,7 +49,7 @@ class Subject(ABC):
 
 class Reactor(Subject):
     def __init__(self, strategy: str) -> None:
-        self._loop = reactor.Loop(strategy)
+        self._loop = reactor.Loop(STRATEGIES[strategy].name)
         if self._loop.signals != strategy:
             raise RuntimeError(f"the kernel does not allow {strategy}")
 

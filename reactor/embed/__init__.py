@@ -5,7 +5,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from reactor._core.signals.claims import spawns_go_unseen
+from reactor._core.api import spawns_go_unseen
 from reactor.embed import _abi
 
 __all__ = ["export_uloop", "include_dir"]

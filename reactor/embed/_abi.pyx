@@ -6,7 +6,8 @@ A proxy touches its struct only where C's uloop would, so a program may free one
 cimport cython
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from posix.time cimport timeval
-from reactor._core cimport native as c
+from reactor._core cimport api
+from reactor._core.api cimport flag
 from reactor.uloop._instance cimport Uloop
 from reactor.uloop._structs cimport (
     UloopFd, UloopInterval, UloopProcess, UloopSignal, UloopTimeout, uloop_fd, uloop_fd_handler,
@@ -19,21 +20,21 @@ cdef extern from "exports.h":
         void *watcher
     cdef struct uloop_timeout:
         uloop_link list
-        c.flag pending
+        flag pending
         void (*cb)(uloop_timeout *) noexcept
         timeval time
     cdef struct uloop_process:
-        c.flag pending
+        flag pending
         void (*cb)(uloop_process *, int) noexcept
         int pid
     cdef struct uloop_interval:
         void (*cb)(uloop_interval *) noexcept
         uint64_t expirations
     cdef struct uloop_signal:
-        c.flag pending
+        flag pending
         void (*cb)(uloop_signal *) noexcept
         int signo
-    c.flag uloop_cancelled, uloop_handle_sigchld
+    flag uloop_cancelled, uloop_handle_sigchld
     uloop_fd_handler uloop_fd_set_cb
 
     cdef enum rx_function:
@@ -48,6 +49,11 @@ cdef extern from "exports.h":
 cdef Uloop uloop = default
 # By their struct's address. Timeouts, which come and go fastest, keep theirs in the struct instead.
 cdef dict fds = {}, processes = {}, intervals = {}, signals = {}
+
+
+cdef inline after_c_code():
+    if uloop_cancelled:
+        uloop._pass_end_on()
 
 
 @cython.final
@@ -72,6 +78,7 @@ cdef class CFd(UloopFd):
     cdef _call(self, unsigned events):
         if self.struct.cb:
             self.struct.cb(self.struct, events)
+            after_c_code()
 
 
 @cython.final
@@ -94,6 +101,7 @@ cdef class CTimeout(UloopTimeout):
         self._deactivate()
         if self.struct.cb:
             self.struct.cb(self.struct)
+            after_c_code()
 
 
 @cython.final
@@ -109,6 +117,7 @@ cdef class CProcess(UloopProcess):
         cdef int status = self._finish()
         if self.struct.cb:
             self.struct.cb(self.struct, status)
+            after_c_code()
 
 
 @cython.final
@@ -124,6 +133,7 @@ cdef class CInterval(UloopInterval):
         self.struct.expirations += 1 + <uint64_t>self._missed
         if self.struct.cb:
             self.struct.cb(self.struct)
+            after_c_code()
 
 
 @cython.final
@@ -138,6 +148,7 @@ cdef class CSignal(UloopSignal):
         self._dispatched()
         if self.struct.cb:
             self.struct.cb(self.struct)
+            after_c_code()
 
 
 cdef int64_t on_fd(rx_function function, uloop_fd *struct, unsigned flags) except? -2:
@@ -172,7 +183,7 @@ cdef int64_t on_timeout(rx_function function, uloop_timeout *struct, int64_t mse
         struct.time.tv_sec, struct.time.tv_usec = microseconds // 1_000_000, microseconds % 1_000_000
         return 0
     if function == RX_TIMEOUT_ADD:
-        proxy._time = max(min(<int64_t>struct.time.tv_sec, c.NEVER // c.SECOND // 2), 0) * c.SECOND
+        proxy._time = max(min(<int64_t>struct.time.tv_sec, api.NEVER // api.SECOND // 2), 0) * api.SECOND
         proxy._time += <int64_t>struct.time.tv_usec * 1000
         return uloop.uloop_timeout_add(proxy)
     if function == RX_TIMEOUT_CANCEL:

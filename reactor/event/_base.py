@@ -4,30 +4,34 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from reactor._core.loop import Loop
+from reactor._core import api
+from reactor._core.api import UNTIL_EMPTY, UNTIL_IDLE, UNTIL_SETTLED, StrategyName
 
 if TYPE_CHECKING:
-    from reactor._core.native import AFTER_CALLBACK, AFTER_PASS, GO_ON
-    from reactor._core.watchers import own_or_share
+    from reactor._core.api import Loop, Run
 
 EVLOOP_ONCE, EVLOOP_NONBLOCK, EVLOOP_NO_EXIT_ON_EMPTY = 1, 2, 4
 
 
 class EventBase:
-    """Made by `event_base_new`."""
+    """EventBase(loop, signals)
+    --
+
+    struct event_base. Make one with `event_base_new`.
+    """
 
     _loop: Loop
     _owns_loop: bool
     _priorities: int
     _freed: bool
-    _running: bool
+    _dispatching: Run | None
     _got_exit: bool
     _got_break: bool
 
-    def __init__(self, loop: Loop | None, signals: str | None) -> None:
+    def __init__(self, loop: Loop | None, signals: StrategyName | None) -> None:
         if self._loop is not None:
             raise RuntimeError("an event base can be initialised only once")
-        self._loop = own_or_share(loop, signals)
+        self._loop = api.loop_for(loop, signals)
         self._owns_loop = loop is None
         self._priorities = 1
 
@@ -44,43 +48,43 @@ class EventBase:
     def _prepare_priorities(self, count: int) -> None:
         """libevent's default priority is the middle one. It becomes the engine's default, 0."""
         for priority in range(count):
-            self._live()._ready.prepare(priority - count // 2)
+            api.prepare_priority(self._live(), priority - count // 2)
         self._priorities = count
 
-    def _run(self, flags: int) -> int:
+    def _serve_with(self, flags: int) -> int:
         loop = self._live()
-        once, block = bool(flags & EVLOOP_ONCE), not flags & EVLOOP_NONBLOCK
-        exit_on_empty = not flags & EVLOOP_NO_EXIT_ON_EMPTY
-        loop._check()
-        if self._running:
+        api.check(loop)
+        if self._dispatching is not None:
             return -1
-        outer = loop._enter()
-        self._running = True
+        until = (
+            (UNTIL_SETTLED if flags & EVLOOP_ONCE else 0)
+            | (UNTIL_IDLE if flags & EVLOOP_NONBLOCK else 0)
+            | (0 if flags & EVLOOP_NO_EXIT_ON_EMPTY else UNTIL_EMPTY)
+        )
+        self._dispatching = run = Run(self, until, None, self._owns_loop)
         self._got_exit = self._got_break = False
         try:
-            while loop._running() and not self._got_exit and not self._got_break:
-                if exit_on_empty and not loop._keeping_alive:
-                    return 1
-                before = loop._callbacks
-                loop._turn(-1 if block else 0)
-                idle = loop._callbacks == before
-                if (idle and not block) or (once and not idle and not loop._ready.has_work()):
-                    break
-            return 0
+            return 1 if api.serve(loop, run) else 0
         finally:
-            self._running = False
-            loop._leave(outer)
+            self._dispatching = None
 
     def _break(self) -> None:
-        loop = self._live()
-        loop._check_process()
+        api.check_process(self._live())
         self._got_break = True
-        loop._ending = AFTER_CALLBACK
-        loop._nudge()
+        if self._dispatching is not None:
+            self._dispatching.stop()
 
 
 def exit_after_pass(fd: int, what: int, base: EventBase) -> None:
     """The callback behind `event_base_loopexit`."""
     base._got_exit = True
-    if base._loop._ending == GO_ON:
-        base._loop._ending = AFTER_PASS
+    if base._dispatching is not None:
+        base._dispatching.finish()
+
+
+def exit_first_run(fd: int, what: int, base: EventBase) -> None:
+    """The same, if it was called before any run. The Loop's own may then stand in for the dispatch."""
+    exit_after_pass(fd, what, base)
+    run = api.current_run(base._loop)
+    if run is not None and run.outer is None and run.owner is base._loop:
+        run.finish()

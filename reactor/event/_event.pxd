@@ -1,10 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint32_t
-from reactor._core cimport native as c
-from reactor._core.clock cimport Alarm, later
-from reactor._core.loop cimport Loop
-from reactor._core.poller cimport FdWatcher
-from reactor._core.signals.source cimport SignalWatcher
+from reactor._core cimport api
+from reactor._core.api cimport Alarm, FdWatcher, Loop, SignalWatcher
 from reactor.event._base cimport EventBase
 
 cdef enum:

@@ -5,17 +5,13 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING, Any
 
-from reactor._core.clock import Alarm
-from reactor._core.loop import Loop
-from reactor._core.poller import FdWatcher, MixedTriggeringError
-from reactor._core.signals.info import SignalInfo, signal_name, watchable
-from reactor._core.signals.source import SignalWatcher
+from reactor._core import api
+from reactor._core.api import Absent, MixedTriggeringError, SignalInfo, signal_name, watchable
 from reactor.event._base import EventBase
 
 if TYPE_CHECKING:
-    from reactor._core import native as c
-    from reactor._core.clock import later
-    from reactor._core.native import (
+    from reactor._core.api import Alarm, FdWatcher, Loop, SignalWatcher
+    from reactor.event._flags import (
         _EV_CLOSED,
         _EV_ET,
         _EV_IO,
@@ -34,18 +30,20 @@ EV_PERSIST = _EV_PERSIST
 EV_ET = _EV_ET
 EV_CLOSED = _EV_CLOSED
 
+_ABSENT: Any = Absent()
+
 
 class _IoPart(FdWatcher):
     _event: Event
 
     def _collect(self, events: int) -> None:
-        if events & c.EPOLLERR or (events & c.EPOLLHUP and not events & c.EPOLLRDHUP):
+        if events & api.EPOLLERR or (events & api.EPOLLHUP and not events & api.EPOLLRDHUP):
             what = _EV_READ | _EV_WRITE
         else:
             what = (
-                (_EV_READ if events & c.EPOLLIN else 0)
-                | (_EV_WRITE if events & c.EPOLLOUT else 0)
-                | (_EV_CLOSED if events & c.EPOLLRDHUP else 0)
+                (_EV_READ if events & api.EPOLLIN else 0)
+                | (_EV_WRITE if events & api.EPOLLOUT else 0)
+                | (_EV_CLOSED if events & api.EPOLLRDHUP else 0)
             )
         if what & self._event._what:
             self._event._make_active((what | _EV_ET) & self._event._what, 1)
@@ -71,12 +69,16 @@ class _SignalPart(SignalWatcher):
 
 
 class Event(Alarm):
-    """`Event()` is a struct for `event_assign` or `event_set` to fill.
+    """Event()
+    --
+
+    `Event()` is a struct for `event_assign` or `event_set` to fill.
 
     In libevent's words it is *inserted* while it watches its descriptor or signal, and *active* while
     it is in the ready queue. The engine counts it as active while it is either, or has a timeout.
     """
 
+    callback = priority = _ABSENT  # libevent has its own functions for these.
     _base: Any  # None until it has one.
     _arg: object
     _file: object  # Kept so that it stays open.
@@ -93,8 +95,8 @@ class Event(Alarm):
     def _use_base(self, base: EventBase) -> None:
         loop = base._live()
         self._base = base
-        self._loop = loop
-        self._clock = loop._monotonic
+        self._priority = 0
+        self._bind(loop)
         self._level = base._priorities // 2
 
     def _usable(self) -> Loop:
@@ -108,12 +110,12 @@ class Event(Alarm):
         if self._what & (_EV_IO | _EV_SIGNAL) and not self._inserted and not queued and not self._insert():
             return -1
         if timed:
-            self._clock.heap.put(self, deadline)
+            self._set_deadline(deadline)
             if self._result & _EV_TIMEOUT:
                 self._unqueue()
         if timed or self._inserted:
             self._activate()
-        self._loop._changed()
+        api.changed(self._base._loop)
         return 0
 
     def _insert(self) -> bool:
@@ -123,22 +125,22 @@ class Event(Alarm):
                 signal = _SignalPart()
                 signal._signo = watchable(self._fd)
                 signal._event = self
-                signal._loop = loop
+                signal._bind(loop)
                 signal._background = signal._hidden = True
-                loop._signals.watch(signal, True)
+                signal._watch(True)
                 self._signal = signal
             elif self._fd >= 0:
                 io = _IoPart()
                 io._event = self
-                io._loop = loop
+                io._bind(loop)
                 io._background = io._hidden = True
                 interest = (
-                    (c.EPOLLIN if self._what & _EV_READ else 0)
-                    | (c.EPOLLOUT if self._what & _EV_WRITE else 0)
-                    | (c.EPOLLRDHUP if self._what & _EV_CLOSED else 0)
-                    | (c.EPOLLET if self._what & _EV_ET else 0)
+                    (api.EPOLLIN if self._what & _EV_READ else 0)
+                    | (api.EPOLLOUT if self._what & _EV_WRITE else 0)
+                    | (api.EPOLLRDHUP if self._what & _EV_CLOSED else 0)
+                    | (api.EPOLLET if self._what & _EV_ET else 0)
                 )
-                loop._poller.watch(io, self._fd, interest, True)
+                io._watch(self._fd, interest, True, False)
                 self._io = io
         except MixedTriggeringError:
             raise  # libevent would go on, and serve one of the events wrongly.
@@ -169,7 +171,7 @@ class Event(Alarm):
         self._result = result
         self._calls = calls
         self._priority = self._level - (self._base._priorities >> 1)
-        self._loop._ready.push(self)
+        self._queue()
         if not self._active:
             self._activate()
 
@@ -179,9 +181,9 @@ class Event(Alarm):
 
     def _restart_timeout(self) -> None:
         """Keeps the phase after a timeout, unless that is already past. Activity starts it afresh."""
-        now = self._clock.now()
-        deadline = later(self._deadline if self._result & _EV_TIMEOUT else now, self._period)
-        self._add(True, later(now, self._period) if deadline < now else deadline)
+        now = self._now()
+        deadline = api.later(self._deadline if self._result & _EV_TIMEOUT else now, self._period)
+        self._add(True, api.later(now, self._period) if deadline < now else deadline)
 
     def _fire(self) -> None:
         calls = self._calls if self._what & _EV_SIGNAL else 1
@@ -194,7 +196,7 @@ class Event(Alarm):
         if calls > 1:
             self._calls = calls - 1
             self._activate()
-            self._loop._ready.push_front(self)
+            self._queue_first()
         if not self._inserted:
             self._rest_if_idle()
         if calls > 0:

@@ -1,8 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
-from reactor._core.clock cimport later, nanoseconds
-from reactor._core.watcher cimport checked_callback
-from reactor._core.watchers cimport descriptor_of
+from reactor._core cimport api
+from reactor._core.api cimport Run
 from reactor.event._base cimport EventBase
 from reactor.event._event cimport _EV_CLOSED, _EV_ET, _EV_IO, _EV_PERSIST, _EV_SIGNAL, _EV_TIMEOUT, Event, event_behind
 

@@ -6,17 +6,14 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TextIO
 
-from reactor._core.loop import Loop
-from reactor._core.watchers import HasFileno
-from reactor.event._base import EventBase, exit_after_pass
+from reactor._core import api
+from reactor._core.api import HasFileno, Loop, StrategyName
+from reactor.event._base import EventBase, exit_after_pass, exit_first_run
 from reactor.event._event import Event
 
 if TYPE_CHECKING:
-    from reactor._core.clock import later, nanoseconds
-    from reactor._core.native import _EV_CLOSED, _EV_ET, _EV_IO, _EV_PERSIST, _EV_SIGNAL, _EV_TIMEOUT
-    from reactor._core.watcher import checked_callback
-    from reactor._core.watchers import descriptor_of
     from reactor.event._event import event_behind
+    from reactor.event._flags import _EV_CLOSED, _EV_ET, _EV_IO, _EV_PERSIST, _EV_SIGNAL, _EV_TIMEOUT
 
 Callback = Callable[[int, int, Any], object]
 File = int | HasFileno
@@ -52,7 +49,7 @@ def _assigned(ev: Event) -> Event:
 
 def _events_of(base: EventBase) -> list[Event]:
     found = {}
-    for watcher in base._loop._watchers():
+    for watcher in api.watchers(base._loop):
         ev = event_behind(watcher)
         if ev is not None and ev._base is base:
             found[id(ev)] = ev
@@ -62,7 +59,7 @@ def _events_of(base: EventBase) -> list[Event]:
 # Bases
 
 
-def event_base_new(loop: Loop | None = None, *, signals: str | None = None) -> EventBase:
+def event_base_new(loop: Loop | None = None, *, signals: StrategyName | None = None) -> EventBase:
     """Beyond C: `loop` is a Loop to share, and `signals` chooses the strategy of a new one."""
     return EventBase(loop, signals)
 
@@ -81,11 +78,11 @@ def current_base() -> Any:
 def event_base_free(base: EventBase) -> None:
     global _current_base
     loop = _checked(base)._loop
-    if base._running and not loop._inherited():
+    if base._dispatching is not None and not api.is_inherited(loop):
         raise RuntimeError("the event base is running: end its loop before freeing it")
     if base._owns_loop:
         loop.close()
-    elif loop._open:
+    elif not api.is_closed(loop):
         for ev in _events_of(base):
             ev._stop()
     base._freed = True
@@ -95,11 +92,12 @@ def event_base_free(base: EventBase) -> None:
 
 def event_base_loop(base: EventBase, flags: int) -> int:
     """Returns 0, or 1 if no event was left, or -1 if the base is running already."""
-    return _checked(base)._run(flags)
+    return _checked(base)._serve_with(flags)
 
 
 def event_base_loopexit(base: EventBase, timeout: float | None = None) -> int:
-    return event_base_once(base, -1, _EV_TIMEOUT, exit_after_pass, base, timeout)
+    callback = exit_first_run if api.current_run(_checked(base)._loop) is None else exit_after_pass
+    return event_base_once(base, -1, _EV_TIMEOUT, callback, base, timeout)
 
 
 def event_base_loopbreak(base: EventBase) -> int:
@@ -108,8 +106,9 @@ def event_base_loopbreak(base: EventBase) -> int:
 
 
 def event_base_loopcontinue(base: EventBase) -> int:
-    _checked(base)._loop._check()
-    base._loop._pass_cut = True
+    api.check(_checked(base)._loop)
+    if base._dispatching is not None:
+        base._dispatching.reconsider()
     return 0
 
 
@@ -140,7 +139,7 @@ def event_base_once(
 
 
 def event_base_priority_init(base: EventBase, npriorities: int) -> int:
-    _checked(base)._loop._check()
+    api.check(_checked(base)._loop)
     if not 1 <= npriorities < 256:
         return -1
     for ev in _events_of(base):
@@ -187,10 +186,10 @@ def event_self_cbarg() -> object:
 
 
 def _fill(ev: Event, base: EventBase | None, fd: File, events: int, callback: Callback, arg: object) -> None:
-    number = descriptor_of(fd)
+    number = api.descriptor_of(fd)
     if events & ~(_EV_TIMEOUT | _EV_IO | _EV_SIGNAL | _EV_PERSIST | _EV_ET):
         raise ValueError(f"{events:#x} is not a combination of EV_* flags")
-    checked_callback(callback)
+    api.checked_callback(callback)
     if base is not None:
         ev._use_base(base)
     else:
@@ -243,11 +242,11 @@ def event_free(ev: Event) -> None:
 def event_add(ev: Event, timeout: float | None = None) -> int:
     if _assigned(ev)._base is None:
         return -1
-    delay = 0 if timeout is None else nanoseconds(timeout)
-    ev._usable()._check()
+    delay = 0 if timeout is None else api.nanoseconds(timeout)
+    api.check(ev._usable())
     if timeout is None:
         return ev._add(False, 0)
-    if ev._add(True, later(ev._clock.now(), delay)):
+    if ev._add(True, api.later(ev._now(), delay)):
         return -1
     if ev._what & (_EV_PERSIST | _EV_SIGNAL) == _EV_PERSIST:
         ev._period = delay
@@ -265,12 +264,12 @@ def event_del(ev: Event) -> int:
 def event_remove_timer(ev: Event) -> int:
     if _assigned(ev)._base is None:
         return -1
-    ev._base._live()._check()
+    api.check(ev._base._live())
     if ev._in_heap:
-        ev._clock.heap.remove(ev)
+        ev._clear_deadline()
         ev._period = 0
         ev._rest_if_idle()
-        ev._loop._changed()
+        api.changed(ev._base._loop)
     return 0
 
 
@@ -278,12 +277,13 @@ def event_active(ev: Event, res: int = 0, ncalls: int = 1) -> None:
     """Joins the pass in progress, or cuts it short if more urgent. Any thread may call it."""
     _checked(_assigned(ev)._base)
     loop = ev._usable()
-    loop._check_process()
+    api.check_process(loop)
     was_active = ev._next is not None
     ev._make_active(res, ncalls)
-    if not was_active and ev._priority < loop._serving:
-        loop._pass_cut = True
-    loop._nudge()
+    run = api.current_run(loop)
+    if not was_active and run is not None and ev._priority < run.priority:
+        run.reconsider()
+    api.changed(loop)
 
 
 def event_pending(ev: Event, events: int) -> int:

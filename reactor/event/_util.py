@@ -3,7 +3,7 @@
 import errno
 import socket
 
-from reactor._core import descriptors
+from reactor._core.api import loopback_pair
 
 
 def evutil_socketpair(
@@ -19,6 +19,6 @@ def evutil_ersatz_socketpair(
     """A loopback TCP connection, checked to have reached itself."""
     if family not in (socket.AF_INET, socket.AF_UNIX) or type != socket.SOCK_STREAM or protocol:
         cause = "it must be SOCK_STREAM, in AF_INET or AF_UNIX, with protocol 0"
-        raise descriptors.failure(errno.EAFNOSUPPORT, "imitate that socket pair", cause)
-    near, far = descriptors.loopback_pair()
+        raise OSError(errno.EAFNOSUPPORT, f"cannot imitate that socket pair: {cause}")
+    near, far = loopback_pair()
     return near.detach(), far.detach()

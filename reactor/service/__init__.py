@@ -1,4 +1,4 @@
-"""What a service needs on top of the loop. It uses only the engine's public API."""
+"""What a service needs on top of the loop."""
 
 from subprocess import DEVNULL, PIPE, STDOUT
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from reactor import WRITE, Io, Loop, Timer
-from reactor._core.signals.pools import lookup_pool
+from reactor._core.api import checked_callback, lookup_pool
 from reactor.service._address import Address, Endpoint, about, disable_nagle, endpoints
 from reactor.service._arguments import duration
 from reactor.service._stream import Stream
@@ -24,8 +24,7 @@ class Connecting:
     """What `connect` returns."""
 
     def __init__(self, loop: Loop, address: Address, on_connect: OnConnect, timeout: float) -> None:
-        if not callable(on_connect):
-            raise TypeError(f"on_connect must be callable, not {type(on_connect).__name__}")
+        checked_callback(on_connect, "on_connect")
         try:
             known = endpoints(address, socket.AI_NUMERICHOST)
         except socket.gaierror:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from reactor import Io, Loop, Timer
+from reactor._core.api import checked_callback
 from reactor.service._address import Address, about, disable_nagle, endpoints
 from reactor.service._arguments import positive
 from reactor.service._socket_file import SocketFile
@@ -35,8 +36,7 @@ class Listener:
         reuse_port: bool = False,
         backlog: int = socket.SOMAXCONN,
     ) -> None:
-        if not callable(on_connection):
-            raise TypeError(f"on_connection must be callable, not {type(on_connection).__name__}")
+        checked_callback(on_connection, "on_connection")
         self._loop = loop
         self._on_connection = on_connection
         self._max_connections = (

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import linuxfd
 
 from reactor import Io, Loop, Timer
+from reactor._core.api import checked_callback
 from reactor.service._arguments import duration
 from reactor.service._inotify import Inotify
 
@@ -35,8 +36,7 @@ class Path:
         *,
         settle: float = 0.05,
     ) -> None:
-        if not callable(callback):
-            raise TypeError(f"the callback must be callable, not {type(callback).__name__}")
+        checked_callback(callback)
         self.callback = callback
         self._path = os.path.join(os.getcwd(), os.fsdecode(path))
         self._loop, self._settle = loop, duration("settle", settle)

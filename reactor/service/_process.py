@@ -9,6 +9,7 @@ from subprocess import PIPE
 from typing import Any
 
 from reactor import Child, Loop, Timer, spawn
+from reactor._core.api import checked_callback
 from reactor.service._stream import Stream
 
 _GROUP_POLL = 0.02  # No event says that a process group has emptied.
@@ -32,8 +33,7 @@ class Process:
         env: Mapping[str, str] | None = None,
         cwd: str | os.PathLike[str] | None = None,
     ) -> None:
-        if not callable(on_exit):
-            raise TypeError(f"on_exit must be callable, not {type(on_exit).__name__}")
+        checked_callback(on_exit, "on_exit")
         self._loop = loop
         self._on_exit = on_exit
         self._reported = self._group_gone = self._terminating = False

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from reactor import Loop, Timer
+from reactor._core.api import checked_callback
 from reactor.service._arguments import duration, positive
 from reactor.service._process import Process
 
@@ -26,8 +27,8 @@ class Task:
         run_timeout: float,
         cancel_timeout: float,
     ) -> None:
-        if not all(callable(callback) for callback in (start, cancel or id, on_done or id)):
-            raise TypeError("start, cancel and on_done must be callable")
+        for name, callback in {"start": start, "cancel": cancel or id, "on_done": on_done or id}.items():
+            checked_callback(callback, name)
         self._owner, self._start, self._cancel, self._on_done = owner, start, cancel, on_done
         self._run_timeout = duration("run_timeout", run_timeout)
         self._cancel_timeout = duration("cancel_timeout", cancel_timeout)
@@ -88,7 +89,7 @@ class RunQueue:
         on_empty: Callable[["RunQueue"], object] | None = None,
         max_waiting: int = 65536,
     ) -> None:
-        self.on_empty = on_empty
+        self.on_empty = on_empty and checked_callback(on_empty, "on_empty")
         self._loop, self._limit, self._max_waiting = loop, positive("limit", limit), max_waiting
         self._waiting: OrderedDict[Task, None] = OrderedDict()
         self._running: dict[Task, None] = {}
@@ -131,6 +132,7 @@ class RunQueue:
     ) -> Task:
         """Runs a `Process` with those options. Cancelling terminates it, with `cancel_timeout` to comply."""
         duration("cancel_timeout", cancel_timeout)
+        checked_callback(on_start or id, "on_start")
 
         def start(task: Task) -> None:
             def on_exit(process: Process, returncode: int | None) -> None:

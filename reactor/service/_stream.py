@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from reactor import READ, WRITE, Io, Loop, Timer
+from reactor._core.api import checked_callback
 from reactor.service._arguments import duration, positive
 from reactor.service._framing import Framer
 from reactor.service._linger import Linger, end_output, is_in_flight
@@ -95,8 +96,7 @@ class Stream:
         return self
 
     def _read_with(self, reader: Reader, separator: bytes | None, size: int) -> None:
-        if not callable(reader):
-            raise TypeError(f"the callback must be callable, not {type(reader).__name__}")
+        checked_callback(reader)
         self._input.choose(separator, size)
         self._reader = reader
         self._deliver_soon()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from reactor import Loop, Timer
-from reactor._core.signals.pools import job_pool
+from reactor._core.api import checked_callback, job_pool
 
 OnDone = Callable[[Any, BaseException | None], object]
 
@@ -18,8 +18,8 @@ class Job:
     def __init__(
         self, loop: Loop, function: Callable[[], object], on_done: OnDone, executor: Executor
     ) -> None:
-        if not callable(function) or not callable(on_done):
-            raise TypeError("function and on_done must both be callable")
+        checked_callback(function, "function")
+        checked_callback(on_done, "on_done")
         self._loop = loop
         self._on_done = on_done
         self._pending = Timer(loop, id).start(math.inf)  # Keeps the loop running until the result is in.

@@ -1,6 +1,5 @@
 cimport cython
-from reactor._core.loop cimport Loop
-from reactor._core.signals.source cimport SignalWatcher
+from reactor._core.api cimport Loop, SignalWatcher
 
 cdef class DefaultSignals
 
@@ -11,10 +10,10 @@ cdef class _Cancel(SignalWatcher):
 @cython.final
 cdef class DefaultSignals:
     cdef int status
-    cdef Loop _loop
+    cdef object _end
     cdef list _watchers
     cdef bint _ignoring_sigpipe
 
-    cdef install(self, Loop loop)
+    cdef install(self, Loop loop, end)
     @cython.locals(watcher=_Cancel)
     cdef remove(self)

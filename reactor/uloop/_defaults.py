@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import signal
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from reactor._core.loop import Loop
-from reactor._core.signals.claims import claims, is_ignored, program_handles
-from reactor._core.signals.info import SignalInfo
-from reactor._core.signals.kernel import set_ignored
-from reactor._core.signals.source import SignalWatcher
-from reactor._core.watcher import MOST_URGENT
+from reactor._core.api import (
+    MOST_URGENT,
+    SignalInfo,
+    is_ignored,
+    owned_elsewhere,
+    program_handles,
+    set_ignored,
+)
+
+if TYPE_CHECKING:
+    from reactor._core.api import Loop, SignalWatcher
 
 
 class _Cancel(SignalWatcher):
     _owner: DefaultSignals
 
     def _receive(self, info: SignalInfo) -> None:
-        if len(self._source.by_signal[self._signo]) == 1:
-            self._loop._ready.push(self)
+        if self._is_alone():
+            self._queue()
 
     def _fire(self) -> None:
         self._dispatched()
@@ -27,7 +34,7 @@ class _Cancel(SignalWatcher):
             signal.raise_signal(self._signo)
         else:
             self._owner.status = self._signo
-            self._owner._loop._cancelled[0] = True
+            self._owner._end()
 
 
 class DefaultSignals:
@@ -37,11 +44,10 @@ class DefaultSignals:
     def __init__(self) -> None:
         self._watchers: list[_Cancel] = []
 
-    def install(self, loop: Loop) -> None:
-        self._loop = loop
+    def install(self, loop: Loop, end: Callable[[], object]) -> None:
+        self._end = end
         for signo in (signal.SIGINT, signal.SIGTERM):
-            another_loops = claims().by_signal[signo].channels and signo not in loop._signals.by_signal
-            if not another_loops and not program_handles(signo):
+            if not owned_elsewhere(loop, signo) and not program_handles(signo):
                 watcher = _Cancel()
                 watcher._owner = self
                 watcher._signo = signo
@@ -49,9 +55,9 @@ class DefaultSignals:
                 watcher._background = True
                 watcher._hidden = True
                 watcher._bind(loop)
-                loop._signals.watch(watcher)
+                watcher._watch()
                 self._watchers.append(watcher)
-        if not program_handles(signal.SIGPIPE) and not claims().by_signal[signal.SIGPIPE].is_wanted():
+        if not program_handles(signal.SIGPIPE):
             set_ignored(signal.SIGPIPE, True)
             self._ignoring_sigpipe = True
 

@@ -1,11 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint32_t
-from reactor._core cimport native as c
-from reactor._core.clock cimport Alarm, later, whole_nanoseconds
-from reactor._core.loop cimport Loop
-from reactor._core.poller cimport FdWatcher, first_at
-from reactor._core.watcher cimport Watcher
-from reactor._core.watchers cimport checked_loop, checked_pid
+from reactor._core cimport api
+from reactor._core.api cimport Alarm, FdWatcher, Loop, Prepare, Run, Watcher, flag
 from reactor.uloop._defaults cimport DefaultSignals
 from reactor.uloop._structs cimport (
     C_BLOCKING, C_EDGE_TRIGGER, C_READ, C_WRITE, FdHooks, UloopFd, UloopInterval, UloopProcess, UloopSignal,
@@ -15,19 +11,29 @@ from reactor.uloop._structs cimport (
 cdef int64_t _duration(double msecs) except? -1
 cdef int _as_int(int64_t number) noexcept
 cdef int64_t _msecs_until(Alarm alarm) except? -1
+cdef Watcher _given(Watcher struct)
+cdef list _runs_of(Loop loop)
 cdef int _remove(Watcher watcher) except -2
+
+cdef class Uloop
+
+@cython.final
+cdef class _Lookout(Prepare):
+    cdef Uloop _owner
+    cdef Run _outermost
 
 @cython.final
 cdef class Uloop(FdHooks):
     cdef Loop _loop
-    cdef bint _owns_loop, _initialised, _reaping, _is_default
+    cdef bint _owns_loop, _initialised, _reaping, _is_default, _end_is_known
     cdef str _strategy
-    cdef c.flag *_cancelled
-    cdef c.flag *_handle_sigchld
-    cdef c.flag[1] _own_cancelled, _own_handle_sigchld
+    cdef flag *_cancelled
+    cdef flag *_handle_sigchld
+    cdef flag[1] _own_cancelled, _own_handle_sigchld
     cdef DefaultSignals _defaults
     cdef set _unwatched
-    cdef UloopFd _waker
+    cdef UloopFd _hooked_fd
+    cdef _Lookout _lookout
 
     cdef Loop _engine(self)
     cdef _use(self, Loop loop, bint owned)
@@ -37,18 +43,22 @@ cdef class Uloop(FdHooks):
     cdef list _structs(self)
     cdef Loop _adopt(self, Watcher watcher)
     cdef _schedule(self, Alarm alarm, int64_t deadline)
-    cdef _announce_waker(self)
+    cdef _announce_own_fd(self)
     cdef _take_signals(self)
     cdef bint _drop_if_reused(self, UloopFd sock) except -1
-    cdef _share_globals(self, c.flag *cancelled, c.flag *handle_sigchld)
+    cdef list _own_runs(self)
+    @cython.locals(run=Run)
+    cdef _pass_end_on(self)
+    @cython.locals(run=Run)
+    cdef _share_globals(self, flag *cancelled, flag *handle_sigchld)
 
-    @cython.locals(watcher=Watcher)
+    @cython.locals(watcher=Watcher, run=Run)
     cpdef uloop_done(self)
+    @cython.locals(run=Run)
     cpdef int uloop_run_timeout(self, int timeout) except -2
     cpdef bint uloop_cancelling(self) except -1
-    @cython.locals(timeout=UloopTimeout)
     cpdef int uloop_get_next_timeout(self) except -2
-    @cython.locals(interest=uint32_t)
+    @cython.locals(interest=uint32_t, other=FdWatcher)
     cpdef int uloop_fd_add(self, UloopFd sock, unsigned flags) except -2
     cpdef int uloop_fd_delete(self, UloopFd sock) except -2
     cpdef int uloop_timeout_add(self, UloopTimeout timeout) except -2

@@ -8,25 +8,21 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
-from reactor._core.clock import Alarm
-from reactor._core.loop import Loop
-from reactor._core.signals.info import watchable
-from reactor._core.watcher import Watcher
+from reactor._core import api
+from reactor._core.api import UNTIL_CALLED, StrategyName, prepare_for_child, watchable
 from reactor.uloop._defaults import DefaultSignals
 from reactor.uloop._structs import FdHooks, UloopFd, UloopInterval, UloopProcess, UloopSignal, UloopTimeout
 
 if TYPE_CHECKING:
-    from reactor._core import native as c
-    from reactor._core.clock import later, whole_nanoseconds
-    from reactor._core.native import C_BLOCKING, C_EDGE_TRIGGER, C_READ, C_WRITE, first_at
-    from reactor._core.watchers import checked_loop, checked_pid
+    from reactor._core.api import Alarm, Loop, Prepare, Run, Watcher
+    from reactor.uloop._header import C_BLOCKING, C_EDGE_TRIGGER, C_READ, C_WRITE
     from reactor.uloop._structs import optional_callback
 
 _STRUCTS = (UloopFd, UloopTimeout, UloopInterval, UloopProcess, UloopSignal)
 
 
 def _duration(msecs: float) -> int:
-    return c.NEVER if msecs >= 4e12 else whole_nanoseconds(msecs * 1e6)  # 126 years
+    return api.NEVER if msecs >= 4e12 else api.whole_nanoseconds(msecs * 1e6)  # 126 years
 
 
 def _as_int(number: int) -> int:
@@ -35,15 +31,31 @@ def _as_int(number: int) -> int:
 
 def _msecs_until(alarm: Alarm) -> int:
     """Rounds toward zero, as C does."""
-    left = alarm._deadline - c.now(c.CLOCK_MONOTONIC)
-    return left // c.MILLISECOND if left >= 0 else -(-left // c.MILLISECOND)
+    left = alarm._deadline - alarm._now()
+    return left // api.MILLISECOND if left >= 0 else -(-left // api.MILLISECOND)
+
+
+def _given(struct: Watcher) -> Watcher:
+    if struct is None:
+        raise TypeError("expected one of uloop's structs, not None")
+    return struct
 
 
 def _remove(watcher: Watcher) -> int:
-    if not watcher._active:
+    if not _given(watcher)._active:
         return -1
     watcher._stop()
     return 0
+
+
+def _runs_of(loop: Loop | None) -> list[Run]:
+    """Those in progress, the innermost first."""
+    runs = []
+    run = None if loop is None else api.current_run(loop)
+    while run is not None:
+        runs.append(run)
+        run = run.outer
+    return runs
 
 
 def _failed(function: str, error: Exception) -> int:
@@ -52,23 +64,45 @@ def _failed(function: str, error: Exception) -> int:
     return -1
 
 
+class _Lookout(Prepare):
+    """Notices an end that C code asked for while only other kinds of run are in progress."""
+
+    _owner: Uloop
+    _outermost: Run | None
+
+    def _fire(self) -> None:
+        run = outermost = api.current_run(self._owner._loop)
+        while outermost is not None and outermost.outer is not None:
+            outermost = outermost.outer
+        if outermost is not self._outermost and run is not None and run.owner is not self._owner:
+            self._owner._cancelled[0] = False  # As uloop_run does, a new run forgets an earlier end.
+        self._outermost = outermost
+        self._owner._pass_end_on()
+
+
 class Uloop(FdHooks):
-    """One uloop instance. Only the default one, behind the module's functions, takes SIGINT and SIGTERM."""
+    """Uloop()
+    --
+
+    One uloop instance. Only the default one, behind the module's functions, takes SIGINT and SIGTERM.
+    """
 
     _loop: Any  # None until something needs it: C lets a timeout be set before uloop_init.
     _owns_loop: bool
     _initialised: bool
     _reaping: bool
     _is_default: bool
-    _own_cancelled: c.Pointer[bool]
-    _own_handle_sigchld: c.Pointer[bool]
-    _waker: UloopFd | None
+    _own_cancelled: api.Pointer[bool]
+    _own_handle_sigchld: api.Pointer[bool]
+    _hooked_fd: UloopFd | None
+    _lookout: _Lookout
+    _end_is_known: bool  # The runs that `uloop_cancelled` was meant for have been told.
 
     def __cinit__(self) -> None:
         self._cancelled = self._own_cancelled
         self._handle_sigchld = self._own_handle_sigchld
         self._handle_sigchld[0] = True
-        self._strategy = "signalfd"
+        self._strategy: StrategyName = "signalfd"
         self._defaults = DefaultSignals()
         self._unwatched: set[UloopProcess] = set()
 
@@ -80,7 +114,7 @@ class Uloop(FdHooks):
         return self._engine()
 
     def _engine(self) -> Loop:
-        if self._loop is not None and not self._loop._open:
+        if self._loop is not None and api.is_closed(self._loop):
             self.uloop_done()
         if self._loop is None:
             self._use(Loop(self._strategy), True)
@@ -88,8 +122,14 @@ class Uloop(FdHooks):
         return loop
 
     def _use(self, loop: Loop, owned: bool) -> None:
-        loop._canceller = self
-        loop._cancelled = self._cancelled
+        self._lookout = _Lookout.__new__(_Lookout)
+        self._lookout._owner = self
+        self._lookout._background = self._lookout._hidden = True
+        self._lookout._bind(loop)
+        self._lookout._start()
+        runs = _runs_of(loop)
+        self._lookout._outermost = runs[-1] if runs else None
+        self._end_is_known = self._cancelled[0]
         self._loop = loop
         self._owns_loop = owned
 
@@ -104,76 +144,87 @@ class Uloop(FdHooks):
     def _structs(self) -> list[Any]:
         if self._loop is None:
             return []
-        return [watcher for watcher in self._loop._watchers() if isinstance(watcher, _STRUCTS)]
+        return [watcher for watcher in api.watchers(self._loop) if isinstance(watcher, _STRUCTS)]
 
     def _adopt(self, watcher: Watcher) -> Loop:
         loop = self._engine()
-        loop._check()
-        if watcher._loop is not loop:
+        api.check(loop)
+        if _given(watcher)._loop is not loop:
             watcher._stop()
             watcher._bind(loop)
         return loop
 
-    def _share_globals(self, cancelled: c.Pointer[bool], handle_sigchld: c.Pointer[bool]) -> None:
+    def _share_globals(self, cancelled: api.Pointer[bool], handle_sigchld: api.Pointer[bool]) -> None:
         """Moves the flags into the C globals of the same names."""
         cancelled[0] = self._cancelled[0]
         handle_sigchld[0] = self._handle_sigchld[0]
         self._cancelled = cancelled
         self._handle_sigchld = handle_sigchld
-        if self._loop is not None:
-            self._loop._cancelled = cancelled
+        for run in self._own_runs():
+            run._flag = cancelled
 
-    def _announce_waker(self) -> None:
+    def _own_runs(self) -> list[Run]:
+        return [run for run in _runs_of(self._loop) if run.owner is self]
+
+    def _pass_end_on(self) -> None:
+        """An end is for uloop's own runs, which read the flag. With none in progress, it is for all."""
+        if self._cancelled[0] and not self._end_is_known and not self._own_runs():
+            for run in _runs_of(self._loop):
+                run.stop()
+        self._end_is_known = self._cancelled[0]
+
+    def _announce_own_fd(self) -> None:
         """C tells the hook of its own pipe and timerfds. Ours are all behind the loop's one descriptor."""
-        if self._waker is None and (self._hook is not None or (self._c_hook and self._c_hook[0])):
-            self._waker = UloopFd(fd=self._loop.fileno())
-            self._announce(self._waker, C_READ)
-            self._waker._c.flags = C_READ
-            self._waker._c.registered = True
+        if self._hooked_fd is None and (self._hook is not None or (self._c_hook and self._c_hook[0])):
+            self._hooked_fd = UloopFd(fd=self._loop.fileno())
+            self._announce(self._hooked_fd, C_READ)
+            self._hooked_fd._c.flags = C_READ
+            self._hooked_fd._c.registered = True
 
     # Life cycle
 
-    def uloop_init(self, *, signals: str | None = None, loop: Loop | None = None) -> int:
+    def uloop_init(self, *, signals: StrategyName | None = None, loop: Loop | None = None) -> int:
         """Beyond C: `signals` chooses the strategy, from now on, and `loop` is a Loop to share."""
         try:
             self._choose_loop(signals, loop)
             engine = self._engine()
-            if engine._inherited():
+            if api.is_inherited(engine):
                 engine.reinit()
-                self._waker = None
-            engine._check()
+                self._hooked_fd = None
+            api.check(engine)
             if not self._initialised:
                 self._take_signals()
         except OSError as error:
             return _failed("uloop_init", error)
-        self._announce_waker()
+        self._announce_own_fd()
         return 0
 
-    def _choose_loop(self, signals: str | None, loop: Loop | None) -> None:
+    def _choose_loop(self, signals: StrategyName | None, loop: Loop | None) -> None:
         if signals is not None and loop is not None:
             raise ValueError("give signals or loop, not both: a loop has its strategy already")
         if (signals is None or signals == self._strategy) and (loop is None or loop is self._loop):
             return
-        if self._loop is not None and self._loop._open:
-            others = [watcher for watcher in self._loop._watchers() if not isinstance(watcher, UloopTimeout)]
+        if self._loop is not None and not api.is_closed(self._loop):
+            others = [
+                each for each in api.watchers(self._loop) if not isinstance(each, (UloopTimeout, _Lookout))
+            ]
             if self._initialised or others:
                 raise RuntimeError("uloop is in use on another loop or strategy: call uloop_done() first")
         if signals is not None:
             self._move_to(Loop(signals), True)
             self._strategy = signals
-        elif checked_loop(loop)._canceller is not None:
+        elif any(isinstance(watcher, _Lookout) for watcher in api.watchers(api.loop_for(loop, None))):
             raise RuntimeError("that loop already has a uloop instance")
         else:
-            checked_loop(loop)._check()
-            self._move_to(checked_loop(loop), False)
+            self._move_to(api.loop_for(loop, None), False)
 
     def _take_signals(self) -> None:
         self._reaping = self._handle_sigchld[0]
         if self._is_default:
             try:
-                self._defaults.install(self._loop)
+                self._defaults.install(self._loop, self.uloop_end)
                 if self._reaping:
-                    self._loop._children()
+                    prepare_for_child(self._loop)
             except BaseException:
                 self._defaults.remove()
                 raise
@@ -185,18 +236,19 @@ class Uloop(FdHooks):
             return
         if self._owns_loop:
             loop.close()
-        elif loop._open:
+        elif not api.is_closed(loop):
             loop.reinit()  # In a forked child, stopping a descriptor would stop the parent's too.
             for watcher in self._structs():
-                watcher._stop()
+                watcher._deactivate()
+            for run in self._own_runs():
+                run.finish()
         for watcher in list(self._unwatched):
             watcher._deactivate()
         self._defaults.remove()
-        loop._cancelled = loop._never_cancelled
-        loop._canceller = None
+        self._lookout._deactivate()
         self._loop = None
         self._initialised = False
-        waker, self._waker = self._waker, None
+        waker, self._hooked_fd = self._hooked_fd, None
         if waker is not None:
             self._announce(waker, 0)
 
@@ -210,38 +262,36 @@ class Uloop(FdHooks):
         loop = self._engine()
         if not self._initialised:
             self._take_signals()
-        outer = loop._enter()
+        api.check(loop)
+        run = Run(self, UNTIL_CALLED, timeout / 1000) if timeout >= 0 else Run(self)
+        run._flag = self._cancelled
         self._defaults.status = 0
         self._cancelled[0] = False
         try:
-            if timeout >= 0:
-                loop._run_once(_duration(timeout))
-            while timeout < 0 and self._loop is loop and loop._running():
-                loop._turn(-1)
+            api.serve(loop, run)
         finally:
-            loop._leave(outer)
+            self._end_is_known = self._cancelled[0]
         return self._defaults.status
 
     def uloop_end(self) -> None:
-        """Ends every run in progress. Any thread may call it."""
-        self._cancelled[0] = True
-        if self._loop is not None and self._loop._open and not self._loop._inherited():
-            self._loop._nudge()
+        """Ends uloop's runs or, if none is in progress, all others of its loop. Any thread may call it."""
+        self._cancelled[0], self._end_is_known = True, False
+        if self._loop is not None and not api.is_inherited(self._loop):
+            self._pass_end_on()
+            api.changed(self._loop)
 
     def uloop_cancelling(self) -> bool:
-        return self._loop is not None and self._loop._depth > 0 and self._cancelled[0]
+        """Whether a run is in progress and has been told to end."""
+        return self._loop is not None and api.current_run(self._loop) is not None and self._cancelled[0]
 
     def uloop_get_next_timeout(self) -> int:
         """Rounds up: a host that sleeps this long must find the timeout due."""
         if self._loop is None:
             return -1
-        for entry in self._loop._ready.entries():
-            if isinstance(entry, UloopTimeout):
-                return 0
-        deadline = self._loop._monotonic.heap.earliest_of(UloopTimeout)
-        if deadline == c.NEVER:
+        deadline = api.next_due(self._loop, UloopTimeout)
+        if deadline == api.NEVER:
             return -1
-        return _as_int(max((deadline - c.now(c.CLOCK_MONOTONIC) - 1) // c.MILLISECOND + 1, 0))
+        return _as_int(max((deadline - api.now(self._loop) - 1) // api.MILLISECOND + 1, 0))
 
     # Descriptors
 
@@ -249,30 +299,29 @@ class Uloop(FdHooks):
         """C lets a program close a descriptor and put its struct to a new use, with no delete between."""
         if not sock._active:
             return False
-        if sock._fd == sock._c.fd and sock._c.registered and sock._poller._still_registered(sock):
+        if sock._fd == sock._c.fd and sock._c.registered and sock._is_registered():
             return False
-        sock._stop()
+        sock._check()
+        sock._deactivate()
         return True
 
     def uloop_fd_add(self, sock: UloopFd, flags: int) -> int:
         if not flags & (C_READ | C_WRITE):
             return self.uloop_fd_delete(sock)
-        poller = self._adopt(sock)._poller
+        loop = self._adopt(sock)
         self._drop_if_reused(sock)
         fd = sock._c.fd
         interest = (
-            (c.EPOLLIN | c.EPOLLRDHUP if flags & C_READ else 0)
-            | (c.EPOLLOUT if flags & C_WRITE else 0)
-            | (c.EPOLLET if flags & C_EDGE_TRIGGER else 0)
+            (api.EPOLLIN | api.EPOLLRDHUP if flags & C_READ else 0)
+            | (api.EPOLLOUT if flags & C_WRITE else 0)
+            | (api.EPOLLET if flags & C_EDGE_TRIGGER else 0)
         )
         is_new = not sock._active
         try:
-            other = first_at(poller._table, fd)
-            while is_new and other is not None:
-                if isinstance(other, UloopFd) and poller._still_registered(other):
+            for other in api.watchers_of(loop, fd) if is_new else []:
+                if isinstance(other, UloopFd) and other._is_registered():
                     raise ValueError(f"fd {fd} already has a UloopFd")
-                other = other._sibling
-            poller.watch(sock, fd, interest)
+            sock._watch(fd, interest)
         except (OSError, ValueError) as error:
             return _failed("uloop_fd_add", error)
         if is_new and not flags & C_BLOCKING:
@@ -287,27 +336,28 @@ class Uloop(FdHooks):
         return 0
 
     def uloop_fd_delete(self, sock: UloopFd) -> int:
-        if not sock._active:
+        if not _given(sock)._active:
             return 0
-        sock._loop._check()
-        sock._delete()
-        return 0 if c.is_open(sock._fd) else -1
+        sock._stop()
+        return 0 if api.is_open(sock._fd) else -1
 
     # Timeouts and intervals
 
     def _schedule(self, alarm: Alarm, deadline: int) -> None:
-        alarm._clock = self._adopt(alarm)._monotonic
+        self._adopt(alarm)
         alarm._schedule(deadline)
 
     def uloop_timeout_add(self, timeout: UloopTimeout) -> int:
-        if timeout._active:
+        if _given(timeout)._active:
             return -1
         self._schedule(timeout, timeout._time)
         return 0
 
     def uloop_timeout_set(self, timeout: UloopTimeout, msecs: float) -> int:
-        deadline = later(c.now(c.CLOCK_MONOTONIC), _duration(msecs))
-        self._schedule(timeout, deadline)
+        delay = _duration(msecs)
+        self._adopt(timeout)
+        deadline = api.later(timeout._now(), delay)
+        timeout._schedule(deadline)
         timeout._time = deadline
         return 0
 
@@ -318,34 +368,34 @@ class Uloop(FdHooks):
         return _as_int(self.uloop_timeout_remaining64(timeout))
 
     def uloop_timeout_remaining64(self, timeout: UloopTimeout) -> int:
-        return _msecs_until(timeout) if timeout._active else -1
+        return _msecs_until(timeout) if _given(timeout)._active else -1
 
     def uloop_interval_set(self, interval: UloopInterval, msecs: float) -> int:
         if msecs < 0:
             raise ValueError(f"an interval cannot be negative: {msecs}")
         period = _duration(msecs)
         # In C, a period of 0 disarms the interval's timerfd.
-        self._schedule(interval, later(c.now(c.CLOCK_MONOTONIC), period) if period else c.NEVER)
+        self._schedule(interval, api.later(api.now(self._engine()), period) if period else api.NEVER)
         interval._period = period
-        self._announce_waker()
+        self._announce_own_fd()
         return 0
 
     def uloop_interval_cancel(self, interval: UloopInterval) -> int:
         return _remove(interval)
 
     def uloop_interval_remaining(self, interval: UloopInterval) -> int:
-        if not interval._active:
+        if not _given(interval)._active:
             return -1
         if not interval._period:
             return 0
-        return (interval._deadline - c.now(c.CLOCK_MONOTONIC)) % interval._period // c.MILLISECOND
+        return (interval._deadline - interval._now()) % interval._period // api.MILLISECOND
 
     # Processes and signals
 
     def uloop_process_add(self, process: UloopProcess) -> int:
-        if process._active:
+        if _given(process)._active:
             return -1
-        loop = self._adopt(process)
+        self._adopt(process)
         process._process = None
         if not (self._reaping if self._initialised else self._handle_sigchld[0]):
             process._unwatched = self._unwatched
@@ -354,8 +404,8 @@ class Uloop(FdHooks):
             return 0
         process._unwatched = None
         try:
-            process._pid = checked_pid(process.pid)
-            loop._watch_child(process, None)
+            process._pid = api.checked_pid(process.pid)
+            process._watch(None)
         except (OSError, ValueError) as error:
             return _failed("uloop_process_add", error)
         return 0
@@ -364,14 +414,14 @@ class Uloop(FdHooks):
         return _remove(process)
 
     def uloop_signal_add(self, watcher: UloopSignal) -> int:
-        if watcher._active:
+        if _given(watcher)._active:
             return -1
-        loop = self._adopt(watcher)
+        self._adopt(watcher)
         try:
             watcher._signo = watchable(watcher.signo)
         except ValueError as error:
             return _failed("uloop_signal_add", error)
-        loop._signals.watch(watcher)
+        watcher._watch()
         return 0
 
     def uloop_signal_delete(self, watcher: UloopSignal) -> int:

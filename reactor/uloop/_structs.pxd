@@ -1,12 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
-from reactor._core cimport native as c
-from reactor._core.clock cimport Alarm, nanoseconds
-from reactor._core.poller cimport FdWatcher
-from reactor._core.reaper cimport ChildWatcher
-from reactor._core.signals.source cimport SignalWatcher
-from reactor._core.watcher cimport Watcher, checked_callback
-from reactor._core.watchers cimport descriptor_of
+from reactor._core cimport api
+from reactor._core.api cimport Alarm, ChildWatcher, FdWatcher, SignalWatcher, Watcher, flag
 
 cdef extern from "uloop.h":
     enum:
@@ -21,7 +16,7 @@ cdef extern from "uloop.h":
     cdef struct uloop_fd:
         uloop_fd_handler cb
         int fd
-        c.flag eof, error, registered
+        flag eof, error, registered
         uint8_t flags
 
 cdef optional_callback(callback)

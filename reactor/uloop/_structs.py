@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from reactor._core.clock import Alarm
-from reactor._core.poller import FdWatcher
-from reactor._core.reaper import ChildWatcher
-from reactor._core.signals.source import SignalWatcher
-from reactor._core.watcher import Watcher
+from reactor._core import api
+from reactor._core.api import HasFileno
 
 if TYPE_CHECKING:
-    from reactor._core import native as c
-    from reactor._core.clock import nanoseconds
-    from reactor._core.native import C_BLOCKING, C_EDGE_TRIGGER, C_ERROR_CB, C_EVENT_BUFFERED, C_READ, C_WRITE
-    from reactor._core.watcher import checked_callback
-    from reactor._core.watchers import HasFileno, descriptor_of
+    from reactor._core.api import Alarm, ChildWatcher, FdWatcher, SignalWatcher, Watcher
+    from reactor.uloop._header import (
+        C_BLOCKING,
+        C_EDGE_TRIGGER,
+        C_ERROR_CB,
+        C_EVENT_BUFFERED,
+        C_READ,
+        C_WRITE,
+    )
 
 ULOOP_READ = C_READ
 ULOOP_WRITE = C_WRITE
@@ -30,7 +31,7 @@ Callback = Callable[..., object] | None
 
 
 def optional_callback(callback: Any) -> Any:
-    return None if callback is None else checked_callback(callback)
+    return None if callback is None else api.checked_callback(callback)
 
 
 def _get_cb(watcher: Watcher) -> Any:
@@ -41,7 +42,7 @@ def _set_cb(watcher: Watcher, cb: Callback) -> None:
     watcher._callback = optional_callback(cb)
 
 
-_CB: Any = property(_get_cb, _set_cb)
+_CB: Any = property(_get_cb, _set_cb, doc="The callback, or None.")
 
 
 class FdHooks:
@@ -58,7 +59,11 @@ class FdHooks:
 
 
 class UloopFd(FdWatcher):
-    """struct uloop_fd. Calls `cb(u, events)`."""
+    """UloopFd(*, cb=None, fd=0)
+    --
+
+    struct uloop_fd. Calls `cb(u, events)`.
+    """
 
     cb = _CB
     _c: Any  # The fields: our own struct, or a C caller's.
@@ -71,13 +76,18 @@ class UloopFd(FdWatcher):
 
     def __init__(self, *, cb: Callback = None, fd: int | HasFileno = 0) -> None:
         self._callback = optional_callback(cb)
-        self._c.fd = descriptor_of(fd)
+        self._c.fd = api.descriptor_of(fd)
 
     def _delete(self) -> None:
         try:
             self._hooks._announce(self, 0)
         finally:
             self._deactivate()
+
+    def _stop(self) -> None:
+        if self._active:
+            self._check()
+            self._delete()
 
     def _detach(self) -> None:
         self._c.registered = False
@@ -86,17 +96,17 @@ class UloopFd(FdWatcher):
         FdWatcher._detach(self)
 
     def _fire(self) -> None:
-        edge = self._interest & c.EPOLLET
+        edge = self._interest & api.EPOLLET
         if edge and self._in_callback:
             return  # A nested run. The event stays in `_fired` until the outer call returns.
         fired = self._take()
-        if fired & c.EPOLLRDHUP:
+        if fired & api.EPOLLRDHUP:
             self._c.eof = True
-        if fired & (c.EPOLLERR | c.EPOLLHUP):
+        if fired & (api.EPOLLERR | api.EPOLLHUP):
             self._c.error = True
             if not self._c.flags & C_ERROR_CB:
                 self._delete()
-        events = (C_READ if fired & c.EPOLLIN else 0) | (C_WRITE if fired & c.EPOLLOUT else 0)
+        events = (C_READ if fired & api.EPOLLIN else 0) | (C_WRITE if fired & api.EPOLLOUT else 0)
         if not edge:
             return self._call(events)
         self._in_callback = self._active
@@ -104,7 +114,7 @@ class UloopFd(FdWatcher):
             self._call(events)
         finally:
             if self._in_callback and self._fired:
-                self._loop._ready.push_front(self)
+                self._queue_first()
             self._in_callback = False
 
     def _call(self, events: int) -> None:
@@ -117,7 +127,7 @@ class UloopFd(FdWatcher):
 
     @fd.setter
     def fd(self, fd: int | HasFileno) -> None:
-        self._c.fd = descriptor_of(fd)
+        self._c.fd = api.descriptor_of(fd)
 
     @property
     def eof(self) -> bool:
@@ -153,14 +163,18 @@ class UloopFd(FdWatcher):
 
 
 class UloopTimeout(Alarm):
-    """struct uloop_timeout. Calls `cb(t)`."""
+    """UloopTimeout(*, cb=None, time=None)
+    --
+
+    struct uloop_timeout. Calls `cb(t)`.
+    """
 
     cb = _CB
     _time: int
 
     def __init__(self, *, cb: Callback = None, time: float | None = None) -> None:
         self._callback = optional_callback(cb)
-        self._time = 0 if time is None else nanoseconds(time)
+        self._time = 0 if time is None else api.nanoseconds(time)
 
     def _fire(self) -> None:
         self._deactivate()
@@ -174,7 +188,7 @@ class UloopTimeout(Alarm):
 
     @time.setter
     def time(self, seconds: float) -> None:
-        self._time = nanoseconds(seconds)
+        self._time = api.nanoseconds(seconds)
 
     @property
     def pending(self) -> bool:
@@ -182,7 +196,11 @@ class UloopTimeout(Alarm):
 
 
 class UloopInterval(Alarm):
-    """struct uloop_interval. Calls `cb(i)`. `expirations` counts periods, the missed ones too."""
+    """UloopInterval(*, cb=None, expirations=0)
+    --
+
+    struct uloop_interval. Calls `cb(i)`. `expirations` counts periods, the missed ones too.
+    """
 
     cb = _CB
 
@@ -198,7 +216,11 @@ class UloopInterval(Alarm):
 
 
 class UloopProcess(ChildWatcher):
-    """struct uloop_process. Calls `cb(p, status)` with waitpid's status, or -1 if other code took it."""
+    """UloopProcess(*, cb=None, pid=0)
+    --
+
+    struct uloop_process. Calls `cb(p, status)` with waitpid's status, or -1 if other code took it.
+    """
 
     cb = _CB
     _unwatched: set[UloopProcess] | None  # Where it waits in vain, if uloop_handle_sigchld is off.
@@ -229,7 +251,11 @@ class UloopProcess(ChildWatcher):
 
 
 class UloopSignal(SignalWatcher):
-    """struct uloop_signal. Calls `cb(s)` once for all the deliveries of a turn."""
+    """UloopSignal(*, cb=None, signo=0)
+    --
+
+    struct uloop_signal. Calls `cb(s)` once for all the deliveries of a turn.
+    """
 
     cb = _CB
 

@@ -6,7 +6,7 @@ import os
 import resource
 import statistics
 
-from tests.bench import coroutines, descriptors, network, signals, timers  # noqa: F401
+from tests.bench import coroutines, descriptors, growth, network, signals, timers  # noqa: F401
 from tests.bench.registry import WORKLOADS, MissingPeerError, quartiles
 from tests.helpers import exit_code, fork
 

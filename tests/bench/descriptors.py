@@ -14,20 +14,28 @@ from tests.bench.registry import Workload
 
 FDS, TURNS, IDLE = 100, 5000, 10_000
 LENGTH, ACTIVE, HOPS = 1000, 100, 40_000
+FLOOR = "libevent + Python's calls"  # No loop that calls Python can beat that.
 
 dispatch = Workload(
     "dispatch",
     "Dispatch, 100 ready eventfds",
     "ns",
     [
-        ("reactor", "C libevent", 1.2),
+        ("reactor", FLOOR, 1.05),
         ("reactor, C callbacks", "C libevent", 1.2),
         ("reactor.uloop", "reactor", 1.5),
         ("reactor.event", "reactor", 1.5),
         ("reactor, 10,000 idle", "reactor", 1.1),
     ],
+    sums={FLOOR: ["C libevent", "callbacks with no loop"]},
 )
-chain = Workload("chain", "Chain of 1,000 socketpairs, 100 active", "ns", [("reactor", "C libevent", 1.1)])
+chain = Workload(
+    "chain",
+    "Chain of 1,000 socketpairs, 100 active",
+    "ns",
+    [("reactor", FLOOR, 1.05)],
+    sums={FLOOR: ["C libevent", "what Python adds"]},
+)
 
 
 def timed(run, operations):
@@ -133,12 +141,12 @@ def _(name):
     return timed(loop.run, HOPS)
 
 
-@chain.by("callbacks with no loop")
+@chain.by("what Python adds")
 def _(name):
-    """The floor for any loop that calls Python."""
+    """The Python callbacks with no loop, less the C ones with no loop."""
     callbacks, stride = [callback for _, callback in links(int)], LENGTH // ACTIVE
     order = [callback for turn in range(HOPS // ACTIVE) for callback in callbacks[turn % stride :: stride]]
-    return timed(lambda: deque(map(call, order), 0), HOPS)
+    return timed(lambda: deque(map(call, order), 0), HOPS) - c_libevent("bare-chain", LENGTH, ACTIVE, HOPS)[0]
 
 
 @chain.by("asyncio", "uvloop")

@@ -60,18 +60,27 @@ static void dispatch(long fds, long turns)
     run(fds * turns);
 }
 
-static void chain(long length, long active, long hops)
+/* With `bare`, the callbacks are called in the same order with no loop. */
+static void chain(long length, long active, long hops, int bare)
 {
     int (*pairs)[2] = calloc(length, sizeof *pairs);
     for (long i = 0; i < length; i++) {
         if (socketpair(AF_UNIX, SOCK_STREAM, 0, pairs[i]))
             abort();
-        event_add(event_new(base, pairs[i][0], EV_READ | EV_PERSIST, pass_on, &pairs[(i + 1) % length][1]), NULL);
+        if (!bare)
+            event_add(event_new(base, pairs[i][0], EV_READ | EV_PERSIST, pass_on, &pairs[(i + 1) % length][1]), NULL);
     }
     for (long i = 0; i < active; i++)
         send(pairs[i * length / active][1], "x", 1, 0);
     left = hops;
-    run(hops);
+    if (!bare)
+        return run(hops);
+    double start = now();
+    for (long turn = 0; left > 0; turn++) {
+        for (long i = turn % (length / active); i < length; i += length / active)
+            pass_on(pairs[i][0], EV_READ, &pairs[(i + 1) % length][1]);
+    }
+    printf("%f\n", (now() - start) / hops);
 }
 
 static void move(long count, long moves)
@@ -123,8 +132,8 @@ int main(int argc, char **argv)
     base = event_base_new();
     if (!strcmp(argv[1], "dispatch"))
         dispatch(n[0], n[1]);
-    else if (!strcmp(argv[1], "chain"))
-        chain(n[0], n[1], n[2]);
+    else if (strstr(argv[1], "chain"))
+        chain(n[0], n[1], n[2], !strcmp(argv[1], "bare-chain"));
     else if (!strcmp(argv[1], "move"))
         move(n[0], n[1]);
     else if (!strcmp(argv[1], "fire"))

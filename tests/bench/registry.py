@@ -16,6 +16,7 @@ class Workload:
     # (contender, peer, the most that their ratio may be). With no peer, the limit is in the unit.
     targets: list[tuple[str, str | None, float]]
     contenders: dict = field(default_factory=dict)
+    sums: dict = field(default_factory=dict)  # Peers whose time is that of several contenders together.
 
     def __post_init__(self):
         WORKLOADS[self.name] = self
@@ -31,6 +32,10 @@ class Workload:
 
     def ratios(self, samples):
         """For each target with a peer: the two names, their ratio in each round, and the limit."""
+        samples = dict(samples)
+        for name, parts in self.sums.items():
+            if all(part in samples for part in parts):
+                samples[name] = list(map(sum, zip(*[samples[part] for part in parts], strict=True)))
         for contender, peer, limit in self.targets:
             if contender in samples and peer in samples:
                 rounds = zip(samples[contender], samples[peer], strict=True)

@@ -9,7 +9,7 @@ import timeit
 from time import perf_counter_ns
 
 import reactor
-from reactor._core.processes import Inbox, table
+from reactor._core.children.table import Inbox, table
 from reactor.cli import experiments, subjects
 from tests.bench.peers import asyncio_loop
 from tests.bench.registry import Workload

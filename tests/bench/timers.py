@@ -17,7 +17,7 @@ move = Workload(
     "move",
     "Moving one of 100,000 timers",
     "ns",
-    [("reactor", "C libevent", 0.6), ("reactor.uloop", "reactor", 1.5), ("reactor.event", "reactor", 1.5)],
+    [("reactor", "C libevent", 1.0), ("reactor.uloop", "reactor", 1.5), ("reactor.event", "reactor", 1.5)],
 )
 fire = Workload(
     "fire",

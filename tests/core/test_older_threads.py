@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from signal import SIGCHLD, SIGHUP, SIGRTMIN, SIGTERM, SIGUSR1
 
@@ -20,6 +21,7 @@ from reactor.service import connect, run_in_thread
 from tests.core.test_signals import send, start_c_thread, watch
 from tests.helpers import (
     ROOT,
+    WAIT,
     exit_code,
     fork,
     idle_thread,
@@ -72,18 +74,6 @@ def test_the_handler_stays_for_a_c_thread_that_the_older_thread_started(loop):
     assert "older" in loop.guard_reason
     send(SIGTERM)
     run_until(loop, lambda: infos)
-
-
-def test_a_thread_that_only_looks_blocked_counts_as_older(loop):
-    (started, starting), (finish, finishing) = os.pipe(), os.pipe()
-    for fd in (starting, finish):
-        os.set_inheritable(fd, True)
-    command = f"echo > /dev/fd/{starting}; read line < /dev/fd/{finish}"
-    threading.Thread(target=os.system, args=[command], daemon=True).start()  # libc blocks SIGCHLD meanwhile.
-    os.read(started, 1)
-    watch(loop, SIGCHLD)
-    assert handled(SIGCHLD)
-    os.write(finishing, b"\n")
 
 
 @pytest.mark.parametrize("reserved", [True, False])
@@ -259,3 +249,73 @@ def test_proc_may_be_missing_or_have_no_masks(proc, reason):
     if subprocess.run([*hidden, "true"]).returncode or "LD_PRELOAD" in os.environ:
         pytest.skip("/proc cannot be hidden from this user, or from a sanitizer")
     assert reason in output_of([*hidden, Path(sys.executable), "-c", WITH_A_FAKE_PROC, proc], cwd=ROOT)
+
+
+@pytest.mark.parametrize("meanwhile", [nothing, lambda: subprocess.run(["true"])])
+def test_a_reserved_signal_stays_pending_for_a_handler_that_the_program_installs(meanwhile):
+    calls = []
+    reactor.reserve(SIGTERM)
+    send(SIGTERM)
+    meanwhile()
+    assert SIGTERM in signal.sigpending()
+    signal.signal(SIGTERM, lambda *_: calls.append("handler"))
+    assert signal.pthread_sigmask(signal.SIG_BLOCK, []) == set() and calls == ["handler"]
+
+
+@pytest.mark.parametrize("older", [nothing, idle_thread])
+def test_a_reserved_standard_signal_merges_and_keeps_its_sender(loop, older):
+    older()
+    reactor.reserve(SIGTERM)
+    senders = [os.posix_spawn("/bin/sh", ["sh", "-c", "kill $PPID"], {}) for _ in range(3)]
+    assert list(map(exit_code, senders)) == [0] * 3 and os.system("true") == 0
+    infos = watch(loop, SIGTERM)
+    run_until(loop, lambda: infos)
+    assert len(infos) == 1 and infos[0].pid in senders
+
+
+def test_a_reservation_keeps_nohup_and_the_programs_own_sigchld_handler():
+    signal.signal(SIGHUP, signal.SIG_IGN)
+    signal.signal(SIGCHLD, nothing)
+    with reactor.reserve(SIGHUP):
+        assert SIGHUP in signal_set("SigIgn", output_of(["cat", "/proc/self/status"]))
+        assert handled(SIGCHLD) and signal_set("SigBlk") == {SIGHUP}
+
+
+def in_os_system():
+    """Leaves a thread inside `os.system`. The returned function lets that return, and waits until it has."""
+    (started, starting), (finish, finishing), returned = os.pipe(), os.pipe(), threading.Event()
+    for fd in (starting, finish):
+        os.set_inheritable(fd, True)
+    command = f"echo > /dev/fd/{starting}; read line < /dev/fd/{finish}"
+    work = [partial(os.system, command), returned.set, threading.Event().wait]
+    threading.Thread(target=lambda: [step() for step in work], daemon=True).start()
+    os.read(started, 1)
+    return lambda: (os.write(finishing, b"\n"), returned.wait())
+
+
+def test_a_thread_that_only_looks_blocked_counts_as_older(loop):
+    in_os_system()  # libc blocks SIGCHLD meanwhile.
+    watch(loop, SIGCHLD)
+    assert handled(SIGCHLD)
+
+
+def test_sigquit_may_be_watched_while_libc_ignores_it_for_os_system(loop):
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    watch(loop, SIGTERM)
+    finish = in_os_system()
+    infos = watch(loop, signal.SIGQUIT)
+    finish()
+    send(signal.SIGQUIT)
+    run_until(loop, lambda: infos)
+    loop.close()
+    assert signal.SIGQUIT not in signal_set("SigIgn") | signal_set("SigCgt")
+
+
+def test_a_net_that_os_system_puts_back_swallows_nothing(loop):
+    watch(loop, signal.SIGINT)
+    finish = in_os_system()
+    loop.close()
+    finish()
+    with pytest.raises(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+        threading.Event().wait(WAIT)

@@ -1,5 +1,6 @@
 """Python's `signal` module means for a watched signal what it does under asyncio."""
 
+import _thread
 import os
 import signal
 import threading
@@ -10,7 +11,16 @@ import pytest
 import reactor
 from reactor import Loop, Signal
 from tests.core.test_signals import send, watch
-from tests.helpers import exit_code, fork, nothing, on_thread, run_until, signal_set, signal_state
+from tests.helpers import (
+    exit_code,
+    fork,
+    idle_thread,
+    nothing,
+    on_thread,
+    run_until,
+    signal_set,
+    signal_state,
+)
 
 
 def own_mask():
@@ -112,3 +122,29 @@ def test_unblocking_runs_a_pending_handler_at_once(loop):
     send(SIGINT)
     pytest.raises(KeyboardInterrupt, signal.pthread_sigmask, signal.SIG_UNBLOCK, [SIGINT])
     assert own_mask() == set()
+
+
+def test_a_thread_that_starts_while_the_signal_is_borrowed_is_not_fatal(any_loop):
+    infos = watch(any_loop, SIGTERM)
+    saved = signal.signal(SIGTERM, nothing)
+    idle_thread()
+    signal.signal(SIGTERM, saved)
+    send(SIGTERM)
+    run_until(any_loop, lambda: infos)
+
+
+def test_interrupt_main_reaches_the_watcher(any_loop):
+    infos = watch(any_loop, SIGTERM)
+    _thread.interrupt_main(SIGTERM)
+    assert any_loop.run_once(0) == len(infos) == 1
+
+
+def test_a_ctrl_c_that_a_stopped_watcher_dropped_does_not_make_the_next_one_a_second(any_loop):
+    with reactor.reserve(SIGINT):
+        watcher = Signal(any_loop, SIGINT, nothing).start()
+        send(SIGINT)
+        watcher.stop()
+        any_loop.run_once(0.3)
+        watcher.start()
+        send(SIGINT)
+        assert any_loop.run_once(0) == 1

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 
 _Static_assert(ATOMIC_LONG_LOCK_FREE > 0, "a signal handler may only use lock-free atomics");
 
@@ -66,16 +67,20 @@ static void post(rx_channel *channel, const rx_record *record)
     wake(channel);
 }
 
-/* `reader` is the channel that read the record from its signalfd, if the net did not catch it. */
-static void broadcast(const rx_record *record, rx_channel *reader)
+/* `reader` is the channel that read the record from its signalfd, if the net did not catch it.
+ * Returns whether a loop is listening. */
+static bool broadcast(const rx_record *record, rx_channel *reader)
 {
+    bool watched = false;
     posting++;
     EACH_LISTENER(channel, record->signo) {
+        watched |= channel->read_fd >= 0;
         channel->caught += !reader;
         if (channel != reader)
             post(channel, record);
     }
     posting--;
+    return watched;
 }
 
 static rx_record record_of(const siginfo_t *info)
@@ -93,10 +98,10 @@ static rx_record record_of(const siginfo_t *info)
     return record;
 }
 
-void rx_catch(const siginfo_t *info)
+bool rx_catch(const siginfo_t *info)
 {
     rx_record record = record_of(info);
-    broadcast(&record, NULL);
+    return broadcast(&record, NULL);
 }
 
 /* The queue. */
@@ -119,6 +124,11 @@ static bool make_room(rx_channel *channel)
 
 static void append(rx_channel *channel, const rx_record *record)
 {
+    if (channel->read_fd < 0 && record->signo < SIGRTMIN) {
+        if (HAS(&channel->merging, record->signo))
+            return;
+        sigaddset(&channel->merging, record->signo);
+    }
     if (channel->end - channel->first < MOST_QUEUED && (channel->end < channel->capacity || make_room(channel)))
         channel->queue[channel->end++] = *record;
     else
@@ -212,12 +222,30 @@ void rx_move(rx_channel *from, rx_channel *to, int signo)
             enqueue(to, &from->queue[i]);
     }
     from->end = kept;
+    sigdelset(&from->merging, signo);
     unsigned untold = atomic_exchange(&from->untold[signo], 0);
     if (to && untold) {
         to->untold[signo] += untold;
         to->any_untold = true;
         wake(to);
     }
+}
+
+void rx_resend(rx_channel *channel, int signo)
+{
+    empty_ring(channel);
+    for (rx_record *record = channel->queue; record && record < channel->queue + channel->end; record++) {
+        if (record->signo != signo)
+            continue;
+        siginfo_t info = {.si_signo = signo, .si_code = record->code};
+        info.si_pid = record->pid;
+        info.si_uid = record->uid;
+        info.si_value.sival_ptr = (void *)(uintptr_t)record->pointer;
+        /* Only under its own id may a thread name another sender. The signal still goes to the process. */
+        if (syscall(SYS_rt_sigqueueinfo, syscall(SYS_gettid), signo, &info))
+            kill(getpid(), signo);
+    }
+    rx_move(channel, NULL, signo);
 }
 
 /* Descriptors. */

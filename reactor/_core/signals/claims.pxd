@@ -8,7 +8,7 @@ cdef class Claim:
     cdef readonly object state, stand_in
     cdef readonly list channels
     cdef int _windows
-    cdef bint _lent
+    cdef bint _lent, _stays_ignored
     cdef object _trusted
     cdef Claims _table
 

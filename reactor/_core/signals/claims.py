@@ -87,7 +87,7 @@ class Claim:
         self.older = threads.NONE
         self.stand_in: StandIn | None = None
         self._windows = 0
-        self._lent = False
+        self._lent = self._stays_ignored = False
         self._trusted: Container[int] = ()  # Threads that had it blocked when it was lent.
 
     # From the facts to the state
@@ -109,6 +109,8 @@ class Claim:
             return PROGRAMS
         if self._why_open() is not None:
             return OPEN
+        if not self.channels and self._stays_ignored:
+            return BLOCKED  # It is harmless on any thread, and children go on inheriting a `nohup`.
         stuck = self.state.net and self.signo in _DISCARDED_BY_DEFAULT
         return NETTED if (self._windows or self.older or stuck) and not self.forbids_net() else BLOCKED
 
@@ -134,6 +136,8 @@ class Claim:
         if earlier.held and not state.held and not self._lent:
             kernel.restore(signo)
         kernel.hold(signo, state.held, state.blocked)
+        if not state.held or (state is BLOCKED and signo < _FIRST_QUEUED):
+            self._table.unwatched.resend(signo)  # Queued ones would lose their place, so they wait here.
         self._table.has_older_threads |= bool(self.older)
 
     def _route(self) -> None:
@@ -175,6 +179,7 @@ class Claim:
             return
         stand_in = StandIn(self.signo)
         kernel.remember(self.signo)
+        self._stays_ignored = is_ignored(self.signo) and self.signo != signal.SIGCHLD
         if self.signo == signal.SIGINT and may_catch:
             try:
                 plain_signal(self.signo, stand_in)  # Where a second Ctrl-C finds its KeyboardInterrupt.
@@ -199,6 +204,7 @@ class Claim:
             raise
         if channel not in self.channels:
             self.channels.append(channel)
+        self._stays_ignored = False
         self._table.unwatched.move(self.signo, channel)
         self.settle()
         if channel.strategy.descriptor != "signalfd":
@@ -234,6 +240,8 @@ class Claim:
         channel.hear(self.signo, False)
         channel.read_from_signalfd(self.signo, False)
         channel.move(self.signo, None)
+        if self.signo == signal.SIGINT:
+            kernel.sigint_dispatched()
         self._trusted = ()
 
     def reserve(self) -> None:
@@ -242,18 +250,12 @@ class Claim:
         self.settle()
 
     def release(self) -> None:
-        """What a window caught in the meantime is sent again, to take its usual effect."""
         self.reservations -= 1
-        if self.is_wanted():
-            return
-        if self.state.net:
-            kernel.gather([self.signo])
-        self.settle()
-        self._trusted = ()
-        caught = Channel(None, -1)
-        self._table.unwatched.move(self.signo, caught)
-        for info in caught.take_all():
-            kernel.resend(self.signo, info.pointer or 0)
+        if not self.is_wanted():
+            if self.state.net:
+                kernel.gather([self.signo])
+            self.settle()
+            self._trusted = ()
 
     def set_handler(self, handler: Any) -> Any:
         """`signal.signal` for a signal that we want. It lends the signal, and a stand-in brings it back."""
@@ -262,7 +264,9 @@ class Claim:
         replaced = plain_signal(self.signo, handler)
         replaced = self.stand_in if self.state.held else behind(replaced)
         self._lent = not isinstance(handler, StandIn) or handler.signo != self.signo
-        if not self._lent:
+        if not self._lent and self.forbids_net() and threads.exposed_thread(self.signo):
+            self._lent = True  # It cannot be blocked safely. The stand-in stays as its handler, and forwards.
+        elif not self._lent:
             kernel.adopt(self.signo)
         elif self.state.blocked and not self.older:
             self._trusted = set(kernel.thread_ids())
@@ -277,6 +281,8 @@ class Claim:
 
     def review(self) -> None:
         """An older thread may have ended or caught up. Threads that it started are older too."""
+        if self.older and self.state.net:
+            kernel.install_net(self.signo)  # Its `system` may have put an earlier disposition back.
         if self.older and not threads.still_open(self.older, self.signo):
             self.older = threads.older_thread(self.signo, self._trusted)
             self.settle()
@@ -328,5 +334,12 @@ def program_handles(signo: int) -> bool:
     return behind(plain_getsignal(signo)) is not signal.default_int_handler
 
 
+def set_ignored(signo: int, ignored: bool) -> None:
+    """Sets SIG_IGN or SIG_DFL, from any thread. A signal that we hold is left alone."""
+    if not claims().by_signal[signo].state.held:
+        kernel.set_ignored(signo, ignored)
+
+
 def is_ignored(signo: int) -> bool:
+    """Whether the signal's disposition is SIG_IGN."""
     return kernel.disposition(signo) == _IGNORE

@@ -21,6 +21,7 @@ class SignalInfo(NamedTuple):
 
 
 def signal_name(signo: int) -> str:
+    """Such as "SIGHUP" or "SIGRTMIN+3"."""
     try:
         return signal.Signals(signo).name
     except ValueError:

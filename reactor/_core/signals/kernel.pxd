@@ -17,7 +17,7 @@ cdef class Channel:
     cdef rx_channel *_c
     cdef int _eventfd, _write_fd
     cdef readonly int fd
-    cdef readonly object strategy
+    cdef readonly object strategy, numbers
     cdef public bint children_unsure
     cdef bint _poked
     cdef frozenset _read

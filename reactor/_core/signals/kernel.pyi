@@ -12,10 +12,11 @@ class Channel:
 
     fd: int
     strategy: Strategy
+    numbers: tuple[int, int]  # Of its descriptors, for its successor after a fork.
     children_unsure: bool  # A SIGCHLD may have gone missing, so the reaper has to look for itself.
     counts: tuple[int, int]  # Signals that the net caught, and those that found the channel full.
 
-    def __init__(self, strategy: Strategy | None, eventfd: int) -> None:
+    def __init__(self, strategy: Strategy | None, eventfd: int, numbers: tuple[int, int] = ...) -> None:
         """With no strategy it is only a queue, with no descriptor."""
     def close(self) -> None: ...
     def hear(self, signo: int, wanted: bool) -> None:
@@ -28,7 +29,8 @@ class Channel:
         """Queues a signal that one of Python's handlers got."""
     def move(self, signo: int, to: Channel | None) -> None:
         """Hands over, or drops, what has arrived of one signal."""
-    def take_all(self) -> list[SignalInfo]: ...
+    def resend(self, signo: int) -> None:
+        """Gives what has arrived of one signal back to the kernel, with its sender and payload."""
     def poke(self) -> None:
         """Makes `pending` true and wakes the loop, from any thread."""
     def pending(self) -> bool:
@@ -41,8 +43,6 @@ def fork_counter() -> c.Pointer[int]: ...
 def forks() -> int: ...
 def gather(signals: Iterable[int]) -> None:
     """Moves what the kernel holds of these signals to the channels that hear them."""
-
-def resend(signo: int, payload: int) -> None: ...
 
 # Dispositions, each as the address of its handler.
 

@@ -11,8 +11,7 @@ from reactor._core.signals.strategies import STRATEGIES
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdio cimport FILE, fclose, fopen, fread
 from libc.stdlib cimport atoi
-from posix.signal cimport sigaddset, sigdelset, sigemptyset, sigismember, sigval
-from posix.unistd cimport getpid
+from posix.signal cimport sigaddset, sigdelset, sigemptyset, sigismember
 
 cdef extern from "signals.h" nogil:
     enum: RX_RING, RX_BYTES, RX_FLAGS, NSIG, O_CLOEXEC, O_NONBLOCK
@@ -31,12 +30,12 @@ cdef extern from "signals.h" nogil:
     int rx_wait(rx_channel *, int epoll, c.epoll_event *events, int capacity, int timeout)
     void rx_collect(rx_channel *, bint readable)
     bint rx_take(rx_channel *, rx_record *)
+    void rx_resend(rx_channel *, int signo)
     void rx_move(rx_channel *, rx_channel *to, int signo)
     void rx_own_mask(sigset_t *)
     void rx_set_own_mask(sigset_t *)
     void rx_window(sigset_t *, int step)
     bint rx_lagging()
-    int sigqueue(int pid, int signo, sigval value)
     int usleep(unsigned microseconds)
 
     cpdef uintptr_t disposition "rx_disposition"(int signo)
@@ -121,12 +120,6 @@ def gather(signals):
     rx_gather(&wanted)
 
 
-def resend(int signo, uintptr_t payload):
-    cdef sigval value
-    value.sival_ptr = <void *>payload
-    sigqueue(getpid(), signo, value)
-
-
 # Threads. Python's own functions for these would let go of the GIL, and run signal handlers.
 
 
@@ -166,7 +159,7 @@ def doze(unsigned microseconds):
 
 
 cdef class Channel:
-    def __cinit__(self, strategy, int eventfd):
+    def __cinit__(self, strategy, int eventfd, numbers=(-1, -1)):
         self.fd = self._write_fd = -1
         self._eventfd = eventfd
         self._read = frozenset()
@@ -179,13 +172,15 @@ cdef class Channel:
                 logging.getLogger("reactor").debug("signals come through a socketpair: %s", error)
                 strategy = STRATEGIES["socketpair"]
         if strategy is None or strategy.descriptor == "signalfd":
-            self._c = rx_open(RX_RING, self.fd, eventfd)
+            route = RX_RING
         elif strategy.descriptor == "socketpair":
-            self.fd, self._write_fd = descriptors.new_socketpair()
-            self._c = rx_open(RX_BYTES, self.fd, self._write_fd)
+            route, (self.fd, self._write_fd) = RX_BYTES, descriptors.new_socketpair()
         else:
-            self.fd, self._write_fd = descriptors.new_pipe()
-            self._c = rx_open(RX_FLAGS, self.fd, self._write_fd)
+            route, (self.fd, self._write_fd) = RX_FLAGS, descriptors.new_pipe()
+        self._write_fd = descriptors.moved(self._write_fd, numbers[1])  # The higher one first.
+        self.fd = descriptors.moved(self.fd, numbers[0])
+        self.numbers = self.fd, self._write_fd
+        self._c = rx_open(route, self.fd, eventfd if route == RX_RING else self._write_fd)
         if not self._c:
             raise MemoryError
         self.strategy = strategy
@@ -234,11 +229,9 @@ cdef class Channel:
             if rx_pending(self._c):
                 self.poke()
 
-    def take_all(self):
-        infos = []
-        while batch := self.read(False):
-            infos += batch
-        return infos
+    def resend(self, int signo):
+        if self._c:
+            rx_resend(self._c, signo)
 
     def poke(self):
         if self._c and not self._poked:

@@ -29,12 +29,13 @@ static void net(int signo, siginfo_t *info, void *context)
 {
     int saved_errno = errno;
     (void)context;
-    if (getpid() == process) {
-        if (signo == SIGINT)
+    /* libc's `system` puts back the disposition that it found, even if we have given the signal up since. */
+    bool stale = installed[signo] != (uintptr_t)net && rx_disposition(signo) == (uintptr_t)net;
+    if (getpid() == process && (!stale || HAS(&rx_held, signo))) {
+        if (rx_catch(info) && signo == SIGINT)
             notice_impatience();
-        rx_catch(info);
     } else {
-        /* A child so fresh that it still has the net: it gets the signal as if we never were. */
+        /* That, or a child so fresh that it still has the net, gets the signal as if we never were. */
         sigaction(signo, &earlier[signo], NULL);
         kill(getpid(), signo);
     }
@@ -86,13 +87,13 @@ void rx_install_net(int signo)
     struct sigaction found, action = {
         .sa_sigaction = net, .sa_flags = SA_SIGINFO | SA_ONSTACK | (signo == SIGINT ? 0 : SA_RESTART),
     };
-    if (installed[signo] == (uintptr_t)net)
-        return;
+    uintptr_t expected = installed[signo];
+    installed[signo] = (uintptr_t)net;
     sigfillset(&action.sa_mask);
     sigaction(signo, &action, &found);
-    if ((uintptr_t)found.sa_handler != installed[signo] && found.sa_sigaction != net)
+    /* Other code's handler is the one to restore. A SIG_IGN is only `system`'s, for the time being. */
+    if ((uintptr_t)found.sa_handler != expected && found.sa_sigaction != net && found.sa_handler != SIG_IGN)
         earlier[signo] = found;
-    installed[signo] = (uintptr_t)net;
 }
 
 static pid_t first_changed_child(siginfo_t *info)
@@ -139,8 +140,7 @@ void rx_restore(int signo)
     uintptr_t handler = installed[signo];
     if (handler != (uintptr_t)earlier[signo].sa_handler && rx_disposition(signo) == handler)
         sigaction(signo, &earlier[signo], NULL);
-    if (signo == SIGINT)
-        rx_sigint_dispatched();
+    installed[signo] = (uintptr_t)earlier[signo].sa_handler;
 }
 
 static void after_fork_in_child(void)
@@ -150,6 +150,7 @@ static void after_fork_in_child(void)
             rx_restore(signo);
     }
     rx_forget_channels();
+    rx_sigint_dispatched();
     process = getpid();
     rx_forks++;
     rx_reset_masks();

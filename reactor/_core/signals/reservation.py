@@ -5,7 +5,7 @@ from typing import Self
 
 from reactor._core.atomic import atomically
 from reactor._core.signals import wrappers
-from reactor._core.signals.claims import Claim, claims
+from reactor._core.signals.claims import Claim, claims, is_ignored, program_handles
 from reactor._core.signals.info import watchable
 
 
@@ -39,4 +39,5 @@ def reserve(*signals: int) -> Reservation:
 
     A reserved signal that nothing watches stays pending until a watcher starts.
     """
-    return Reservation({watchable(signo) for signo in (*signals, signal.SIGCHLD)})
+    has_own_reaper = program_handles(signal.SIGCHLD) and not is_ignored(signal.SIGCHLD)
+    return Reservation({*map(watchable, signals), *([] if has_own_reaper else [int(signal.SIGCHLD)])})

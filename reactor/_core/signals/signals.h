@@ -30,6 +30,7 @@ typedef struct rx_channel {
     int read_fd, write_fd;
     bool guarded;
     sigset_t heard;
+    sigset_t merging; /* With no loop to read it, a channel keeps one of each standard signal, as the kernel does. */
     atomic_ulong caught, overflows;
 
     /* Everything ends up here, oldest first. Only the holder of the GIL touches it. */
@@ -49,7 +50,7 @@ typedef struct rx_channel {
 rx_channel *rx_open(enum rx_route route, int read_fd, int write_fd);
 void rx_close(rx_channel *channel);
 void rx_forget_channels(void);
-void rx_catch(const siginfo_t *info);
+bool rx_catch(const siginfo_t *info);
 void rx_forward(rx_channel *channel, int signo);
 void rx_enqueue(const siginfo_t *info);
 int rx_gather(const sigset_t *signals);
@@ -57,6 +58,7 @@ bool rx_pending(rx_channel *channel);
 int rx_wait(rx_channel *channel, int epoll, struct epoll_event *events, int capacity, int timeout);
 void rx_collect(rx_channel *channel, bool readable);
 bool rx_take(rx_channel *channel, rx_record *record);
+void rx_resend(rx_channel *channel, int signo);
 void rx_move(rx_channel *from, rx_channel *to, int signo);
 
 /* net.c */

@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t
 from reactor._core cimport native as c
 from reactor._core.signals.claims cimport Claims
 from reactor._core.signals.kernel cimport Channel, lagging
+from reactor._core.state cimport LoopState
 from reactor._core.watcher cimport Watcher
 
 cdef class SignalSource
@@ -11,6 +12,8 @@ cdef class SignalWatcher(Watcher):
     cdef SignalSource _source
     cdef int _signo
 
+    cdef _watch(self, bint in_front=*)
+    cdef bint _is_alone(self) except -1
     cdef _receive(self, info)
     cdef _dispatched(self)
     cdef _forget(self)
@@ -23,7 +26,7 @@ cdef class SignalSource:
     cdef object received, dropped, _logged
     cdef int64_t _next_review
 
-    cdef watch(self, SignalWatcher watcher, bint in_front=*)
+    cdef watch(self, SignalWatcher watcher, bint in_front)
     cdef unwatch(self, SignalWatcher watcher)
     cdef _log_reason(self)
     cdef tend(self)
@@ -31,8 +34,10 @@ cdef class SignalSource:
     cdef bint collect(self, bint readable) except -1
     @cython.locals(watcher=SignalWatcher)
     cdef forget_deliveries(self)
-    cdef reopen(self, Channel channel)
+    cdef reopen(self, int eventfd)
     cdef close(self)
     cdef list watchers(self)
     cdef guard_reason(self)
     cdef strategy_in_use(self)
+
+cdef SignalSource signals_of(LoopState loop)

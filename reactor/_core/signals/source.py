@@ -13,6 +13,7 @@ from reactor._core.signals.claims import claims, unseen_spawns
 from reactor._core.signals.info import SignalInfo, signal_name
 from reactor._core.signals.kernel import Channel, catch_up, sigint_dispatched
 from reactor._core.signals.strategies import StrategyName
+from reactor._core.state import LoopState
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -25,13 +26,20 @@ _log = logging.getLogger("reactor")
 
 
 class SignalWatcher(Watcher):
-    """The mechanism of every face's signal watcher."""
+    """The base of every signal watcher. Set `_signo` and call `_watch`. `_receive` gets each delivery."""
 
     _source: SignalSource
     _signo: int
 
+    def _watch(self, in_front: bool = False) -> None:
+        """`in_front` serves it before older watchers of the signal."""
+        signals_of(self._loop).watch(self, in_front)
+
+    def _is_alone(self) -> bool:
+        return len(self._source.by_signal[self._signo]) == 1
+
     def _receive(self, info: SignalInfo) -> None:
-        self._loop._ready.push(self)
+        self._queue()
 
     def _dispatched(self) -> None:
         """Call before the callback: from here on, another Ctrl-C is a first one again."""
@@ -61,7 +69,7 @@ class SignalSource:
         self._claims = claims()
         self._logged: str | None = None
 
-    def watch(self, watcher: SignalWatcher, in_front: bool = False) -> None:
+    def watch(self, watcher: SignalWatcher, in_front: bool) -> None:
         """Starts the watcher, and takes its signal back if `signal.signal` has it."""
         claim = self._claims.by_signal[watcher._signo]
         is_taken = claim.state.held and watcher._signo in self.by_signal
@@ -125,13 +133,13 @@ class SignalSource:
         for watcher in self.watchers():
             watcher._forget()
 
-    def reopen(self, channel: Channel) -> None:
+    def reopen(self, eventfd: int) -> None:
         """After a fork: claims this loop's signals for the child."""
-        self.channel = channel
+        self.channel = Channel(self.channel.strategy, eventfd, self.channel.numbers)
         self._claims = claims()
         with atomically:
             for signo in self.by_signal:
-                self._claims.by_signal[signo].watch(channel)
+                self._claims.by_signal[signo].watch(self.channel)
 
     def close(self) -> None:
         with atomically:
@@ -152,3 +160,8 @@ class SignalSource:
         if strategy.blocks and strategy.allows_net and (unseen_spawns() or self.guard_reason()):
             return "signalfd-guarded"
         return strategy.name
+
+
+def signals_of(loop: LoopState) -> SignalSource:
+    source: SignalSource = loop._signals
+    return source

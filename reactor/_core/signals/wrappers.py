@@ -112,6 +112,14 @@ def _signal_thread(plain: Plain, /, *arguments: Any) -> Any:
     return os.kill(os.getpid(), claim.signo)
 
 
+def _interrupt_main(plain: Plain, signo: int = signal.SIGINT, /) -> None:
+    claim = claims().by_signal.get(operator.index(signo))
+    if claim is not None and claim.state.held and claim.stand_in is not None:
+        claim.stand_in(signo, None)
+    else:
+        plain(signo)
+
+
 def _found(module: object, **wrappers: Plain) -> list[tuple[str, Plain, Plain]]:
     return [(name, getattr(module, name), wrappers[name]) for name in wrappers if hasattr(module, name)]
 
@@ -126,6 +134,7 @@ _unwrapped = [
         _thread, **dict.fromkeys(["start_new", "start_new_thread", "start_joinable_thread"], _start_thread)
     ),
     *_found(_signal, signal=_set_handler, getsignal=_get_handler, pthread_sigmask=_pthread_sigmask),
+    *_found(_thread, interrupt_main=_interrupt_main),
     *_found(_signal, raise_signal=_signal_thread, pthread_kill=_signal_thread),
 ]
 

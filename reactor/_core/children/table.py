@@ -82,25 +82,30 @@ class ProcessTable:
                     if not process.inboxes:
                         del self.by_pid[process.pid]
 
-    def reap(self, reaper: Inbox) -> None:
-        """Reaps what has exited. Signals merge, so one SIGCHLD may stand for any number of children."""
+    def probe_suspects(self, reaper: Inbox) -> None:
         with self.lock:
             while reaper.suspects:
                 if (process := self.by_pid.get(reaper.suspects.pop())) is not None:
                     self._probe(process, reaper)
+
+    def search(self, reaper: Inbox) -> int:
+        """Signals merge, so one SIGCHLD may stand for any number of children. Returns how many it reaped."""
+        reaped = 0
+        with self.lock:
             while (pid := _first_zombie()) is not None:
                 process = self.by_pid.get(pid)
-                if process is None and self.adopter is not None:
-                    if not self._adopt(pid, self.adopter):
-                        return self.scan(reaper)
-                elif process is None or not self._probe(process, reaper):
-                    # Somebody else's zombie is at the head, and hides any behind it.
-                    return self.scan(reaper)
+                if process is not None:
+                    gone = self._probe(process, reaper)
+                else:
+                    gone = self.adopter is not None and self._adopt(pid, self.adopter)
+                if not gone:  # Somebody else's zombie is at the head, and hides any behind it.
+                    return reaped + self.scan(reaper)
+                reaped += 1
+        return reaped
 
-    def scan(self, reaper: Inbox, patient: bool = True) -> None:
+    def scan(self, reaper: Inbox, patient: bool = True) -> int:
         with self.lock:
-            for process in list(self.by_pid.values()):
-                self._probe(process, reaper, patient)
+            return sum([self._probe(process, reaper, patient) for process in list(self.by_pid.values())])
 
     def _probe(self, process: Process, reaper: Inbox, patient: bool = True) -> bool:
         """Reaps the process if it has exited, and returns whether it is gone."""

@@ -11,10 +11,12 @@ from contextlib import ExitStack
 from typing import Any
 
 from reactor._core import descriptors
-from reactor._core.launcher import launch
+from reactor._core.children.launcher import launch
+from reactor._core.children.table import table
+from reactor._core.children.watcher import Child, prepare_for_child
+from reactor._core.io.watcher import HasFileno
 from reactor._core.loop import Loop
-from reactor._core.processes import table
-from reactor._core.watchers import Child, HasFileno, prepare_for_child
+from reactor._core.watcher import checked_callback
 
 Text = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Stdio = int | HasFileno | None
@@ -54,7 +56,8 @@ def spawn(
 
     with ExitStack() as copies:
         streams = _streams([stdin, stdout, stderr], copies)
-        prepare_for_child(loop, on_exit)
+        checked_callback(on_exit)
+        prepare_for_child(loop)
         group = -1 if process_group is None else process_group
         # The lock keeps another thread's loop from reaping the child as an orphan before it is watched.
         with table().lock:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-import select
 import warnings
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
 from reactor._core.signals.kernel import Channel
+from reactor._core.state import LoopState
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.native import first_at
+    from reactor._core.native import before, first_at, set_before
 
 # An event's token has the fd in its low half. The high half is the generation of a watched fd's
 # registration, or this flag and a bit that names one of the loop's own descriptors.
@@ -23,25 +23,40 @@ _OWN = 0x8000000000000000
 # It is made for a registration's first event, and then once in this many.
 _VERIFY_EVERY = 128
 
+# Only a new set is rid of such an fd, and building one takes time in proportion to all registrations.
+# So after a rebuild, one stale event is put up with for each so many of those.
+_REGISTRATIONS_PER_STALE_EVENT = 8
+
 
 class MixedTriggeringError(ValueError):
-    pass
+    """One descriptor's watchers asked for both edge and level triggering."""
 
 
 class NotPollableError(ValueError):
-    pass
+    """epoll refuses this kind of file."""
 
 
 class FdWatcher(Watcher):
-    """The mechanism of every face's descriptor watcher. Its masks are epoll's."""
+    """The base of every descriptor watcher. `_watch` starts it, and `_fire` should `_take` epoll's mask."""
 
-    _poller: Poller
-    _sibling: Any  # The next watcher of the same fd, or None.
+    _sibling: Any  # The next watcher of the same fd, or None. The first one's `before` is the last.
     _token: int
     _fd: int
     _unverified: int
     _interest: int
     _fired: int
+
+    def _watch(self, fd: int, interest: int, in_front: bool = False, rearm: bool = True) -> None:
+        """Starts it, or changes its interest.
+
+        `in_front` serves it before older watchers of the fd. Without `rearm`, the kernel is told only if
+        the watchers together now ask for more, so that no new edge is raised.
+        """
+        poller_of(self._loop).watch(self, fd, interest, in_front, rearm)
+
+    def _is_registered(self) -> bool:
+        """Whether its number still means the file that it started watching."""
+        return poller_of(self._loop)._still_registered(self)
 
     def _collect(self, events: int) -> None:
         self._fired |= events
@@ -54,19 +69,17 @@ class FdWatcher(Watcher):
 
     def _detach(self) -> None:
         self._fired = 0
-        self._poller.unwatch(self)
+        poller_of(self._loop).unwatch(self, self._token != 0)
 
     def _subject(self) -> str:
         return f"fd {self._fd}"
 
 
-def _merged(first: FdWatcher | None, without: FdWatcher | None) -> int:
-    interest = 0
-    while first is not None:
-        if first is not without:
-            interest |= first._interest
-        first = first._sibling
-    return interest
+def _new_epoll() -> int:
+    fd = c.epoll_create1(c.EPOLL_CLOEXEC)
+    if fd < 0:
+        raise descriptors.failure(c.errno, "create an epoll set")
+    return fd
 
 
 def _refusal(error: int, fd: int) -> Exception:
@@ -89,41 +102,47 @@ class Poller:
     _count: int
     _registered: int
     _generation: int
+    _tallies: c.Pointer[c.tally]  # By fd, like the table.
+    _tallied: int
+    _tolerance: int  # How many more stale events to put up with.
     _unwatched_since_wait: bool
+    _is_nested: bool
 
     def __init__(self) -> None:
-        self._fd = -1
-        self._set: select.epoll | None = None
-        self._outer: select.epoll | None = None
-        self._table: list[FdWatcher | None] = []
+        self._fd = self._number = self._outer = -1
+        self._table: list[FdWatcher | None] = []  # Each fd's first watcher.
         self._own: dict[int, int] = {}
 
     def __dealloc__(self) -> None:
         c.free(self._events)
+        c.free(self._tallies)
 
     def open(self) -> None:
-        self._set = descriptors.new_epoll()
-        self._fd = self._set.fileno()
+        self._fd = self._number = descriptors.moved(_new_epoll(), self._number)
         self._evict(self._fill(self._fd))
 
     def close(self) -> None:
         """Touches no registration: after a fork, they are the parent's too."""
-        for epoll in (self._set, self._outer):
-            if epoll is not None:
-                epoll.close()
-        self._set = self._outer = None
-        self._fd = -1
+        for fd in (self._fd, self._outer):
+            if fd >= 0:
+                c.close(fd)
+        self._fd = self._outer = -1
+        self._is_nested = False
         self._count = 0
         self._own.clear()
 
     def outer_fd(self) -> int:
         """An epoll set around ours, so that a host's registration survives `_rebuild`."""
-        if self._outer is None:
-            outer = descriptors.new_epoll()
-            with descriptors.explained("nest the epoll set"):
-                outer.register(self._fd, select.EPOLLIN)
-            self._outer = outer
-        return self._outer.fileno()
+        if self._outer < 0:
+            self._outer = _new_epoll()
+        self._nest()
+        return self._outer
+
+    def _nest(self) -> None:
+        if self._outer >= 0 and not self._is_nested:
+            if error := c.epoll_ctl(self._outer, c.EPOLL_CTL_ADD, self._fd, c.EPOLLIN, 0):
+                raise descriptors.failure(error, "nest the epoll set")
+            self._is_nested = True
 
     def add_own(self, fd: int, bit: int) -> None:
         """Registers one of the loop's own descriptors, which `wait` reports as `bit`."""
@@ -142,20 +161,18 @@ class Poller:
             self._events = c.resize_events(self._events, 2 * needed)
             self._capacity = 2 * needed
 
-    def watch(self, watcher: FdWatcher, fd: int, interest: int, like_libevent: bool = False) -> None:
-        """Starts the watcher, or changes its interest.
-
-        `like_libevent` serves it before older watchers of the fd, and raises no edge unless it asks for more.
-        """
+    def watch(self, watcher: FdWatcher, fd: int, interest: int, in_front: bool, rearm: bool) -> None:
         if fd < 0:
             raise ValueError(f"cannot watch fd {fd}: it is closed, or was never open")
+        if watcher._active and fd != watcher._fd:
+            watcher._deactivate()
         first = first_at(self._table, fd)
         if first is None:
             self._register(watcher, fd, interest)
         else:
-            others = _merged(first, watcher)
+            others = c.merged(self._tallies + fd, watcher._interest if watcher._active else 0)
             mixed = others != 0 and (others ^ interest) & c.EPOLLET != 0
-            if mixed or (like_libevent and others | interest == others):
+            if mixed or (not rearm and others | interest == others):
                 error = 0 if self._still_registered(first) else c.ENOENT
             else:
                 error = c.epoll_ctl(self._fd, c.EPOLL_CTL_MOD, fd, others | interest, first._token)
@@ -170,16 +187,18 @@ class Poller:
                 )
             else:
                 watcher._token = first._token
-        watcher._interest = interest
-        if not watcher._active:
-            watcher._poller = self
+        if watcher._active:
+            c.count(self._tallies + fd, watcher._interest, -1)
+        else:
             watcher._fd = fd
-            self._link(watcher, like_libevent)
+            self._link(watcher, in_front)
             watcher._activate()
+        watcher._interest = interest
+        c.count(self._tallies + fd, interest, 1)
 
     def _register(self, watcher: FdWatcher, fd: int, interest: int) -> None:
         self._make_room()
-        self._generation = (self._generation + 1) & 0x7FFFFFFF
+        self._generation = self._generation % 0x7FFFFFFF + 1
         token = self._generation << 32 | fd
         error = c.epoll_ctl(self._fd, c.EPOLL_CTL_ADD, fd, interest, token)
         if error == c.EEXIST:
@@ -189,6 +208,9 @@ class Poller:
             error = c.epoll_ctl(self._fd, c.EPOLL_CTL_MOD, fd, interest, token)
         if error:
             raise _refusal(error, fd)
+        if fd >= self._tallied:
+            self._tallies = c.grow_tallies(self._tallies, self._tallied, fd + fd // 2 + 16)
+            self._tallied = fd + fd // 2 + 16
         while len(self._table) <= fd:
             self._table.append(None)
         self._registered += 1
@@ -196,29 +218,33 @@ class Poller:
         watcher._unverified = _VERIFY_EVERY
 
     def _link(self, watcher: FdWatcher, in_front: bool) -> None:
-        last = first_at(self._table, watcher._fd)
-        if last is None or in_front:
-            watcher._sibling = last
+        first = first_at(self._table, watcher._fd)
+        set_before(watcher, watcher if first is None else before(first))
+        if first is None or in_front:
+            watcher._sibling = first
             self._table[watcher._fd] = watcher
         else:
-            while last._sibling is not None:
-                last = last._sibling
-            last._sibling = watcher
+            before(first)._sibling = watcher
+        if first is not None:
+            set_before(first, watcher)
 
-    def unwatch(self, watcher: FdWatcher) -> None:
-        before = first_at(self._table, watcher._fd)
-        others = _merged(before, watcher)
-        if before is watcher:
-            self._table[watcher._fd] = watcher._sibling
-        elif before is not None:
-            while before._sibling is not watcher:
-                before = before._sibling
-            before._sibling = watcher._sibling
+    def _unlink(self, watcher: FdWatcher) -> None:
+        first, following = first_at(self._table, watcher._fd), watcher._sibling
+        set_before(first if following is None else following, before(watcher))
+        if first is watcher:
+            self._table[watcher._fd] = following
+        else:
+            before(watcher)._sibling = following
         watcher._sibling = None
+
+    def unwatch(self, watcher: FdWatcher, in_kernel: bool) -> None:
+        self._unlink(watcher)
+        c.count(self._tallies + watcher._fd, watcher._interest, -1)
+        others = c.merged(self._tallies + watcher._fd, 0)
         self._unwatched_since_wait = True
-        if not others:
+        if first_at(self._table, watcher._fd) is None:
             self._registered -= 1
-        if self._fd >= 0 and others | watcher._interest != others:
+        if in_kernel and self._fd >= 0 and others | watcher._interest != others:
             # This fails if the fd was closed first. Should its events outlive it, `collect` will see.
             operation = c.EPOLL_CTL_MOD if others else c.EPOLL_CTL_DEL
             c.epoll_ctl(self._fd, operation, watcher._fd, others, watcher._token)
@@ -238,7 +264,7 @@ class Poller:
 
     def collect(self) -> None:
         """Hands each event of the last wait to the watchers that asked for it."""
-        stale = False
+        stale, closed = 0, None
         count = self._count
         self._count = 0
         for index in range(count):
@@ -247,12 +273,13 @@ class Poller:
                 continue
             watcher = first_at(self._table, token & c.UINT32_MAX)
             if watcher is None or watcher._token != token:
-                stale |= not self._unwatched_since_wait
+                stale += not self._unwatched_since_wait
                 continue
             watcher._unverified += 1
             if watcher._unverified >= _VERIFY_EVERY:
                 if not self._still_registered(watcher):
-                    stale = True
+                    stale, closed = stale + 1, closed or []
+                    closed.append(watcher._fd)
                     continue
                 watcher._unverified = 0
             events = self._events[index].events
@@ -260,8 +287,13 @@ class Poller:
                 if events & (watcher._interest | c.EPOLLHUP | c.EPOLLERR):
                     watcher._collect(events)
                 watcher = watcher._sibling
-        if stale:
+        if stale > self._tolerance:
             self._rebuild()
+        elif stale:
+            self._tolerance -= stale
+            self._evict(closed or [])
+        elif self._outer >= 0:
+            self._nest()  # In case that failed in a rebuild.
 
     def _still_registered(self, watcher: FdWatcher) -> bool:
         """Whether the number still means the file that was registered. Unlike MOD, ADD raises no edge."""
@@ -270,21 +302,23 @@ class Poller:
             c.epoll_ctl(self._fd, c.EPOLL_CTL_DEL, watcher._fd, 0, 0)
         return error != 0 and error != c.EBADF and error != c.EPERM
 
-    def watchers(self) -> list[FdWatcher]:
+    def watchers_of(self, fd: int) -> list[FdWatcher]:
         found = []
-        for fd in range(len(self._table)):
-            watcher = first_at(self._table, fd)
-            while watcher is not None:
-                found.append(watcher)
-                watcher = watcher._sibling
+        watcher = first_at(self._table, fd)
+        while watcher is not None:
+            found.append(watcher)
+            watcher = watcher._sibling
         return found
+
+    def watchers(self) -> list[FdWatcher]:
+        return [watcher for fd in range(len(self._table)) for watcher in self.watchers_of(fd)]
 
     def _evict(self, fds: list[int]) -> None:
         """Stops the watchers of descriptors that were closed under them."""
         evicted = []
         for fd in fds:
             while (watcher := first_at(self._table, fd)) is not None:
-                watcher._interest = 0  # The number may mean another file now: leave the kernel alone.
+                watcher._token = 0  # The number may mean another file now: leave the kernel alone.
                 watcher._deactivate()
                 evicted.append(watcher)
         # Last, since a warning can be an error.
@@ -304,18 +338,24 @@ class Poller:
             self._replace_set()
 
     def _replace_set(self) -> None:
-        if self._set is None:
+        """The new set takes the old one's number, and not the one that the program has just closed."""
+        if self._fd < 0:
             return
-        fresh = descriptors.new_epoll()
-        closed = self._fill(fresh.fileno())
-        if self._outer is not None:
-            with descriptors.explained("nest the epoll set"):
-                self._outer.register(fresh, select.EPOLLIN)
-                self._outer.unregister(self._set)
-        self._set.close()
-        self._set = fresh
-        self._fd = fresh.fileno()
-        self._evict(closed)
+        fresh = _new_epoll()
+        try:
+            closed = self._fill(fresh)
+            if self._is_nested:
+                c.epoll_ctl(self._outer, c.EPOLL_CTL_DEL, self._fd, 0, 0)
+                self._is_nested = False
+            if c.dup3(fresh, self._fd, c.EPOLL_CLOEXEC) < 0:
+                raise descriptors.failure(c.errno, "replace the epoll set")
+        finally:
+            c.close(fresh)
+        self._tolerance = self._registered // _REGISTRATIONS_PER_STALE_EVENT
+        try:
+            self._evict(closed)
+        finally:
+            self._nest()
 
     def _fill(self, epoll: int) -> list[int]:
         """Registers everything with a new set. Returns the descriptors that turned out to be closed."""
@@ -323,7 +363,7 @@ class Poller:
         wanted = [(fd, c.EPOLLIN, token) for fd, token in self._own.items()]
         for first in self._table:
             if first is not None:
-                wanted.append((first._fd, _merged(first, None), first._token))
+                wanted.append((first._fd, c.merged(self._tallies + first._fd, 0), first._token))
         for fd, interest, token in wanted:
             error = c.epoll_ctl(epoll, c.EPOLL_CTL_ADD, fd, interest, token)
             if error in (c.EBADF, c.EPERM) or fd == epoll:  # The set itself may have taken a freed number.
@@ -339,3 +379,8 @@ class Poller:
             if first is not None and not c.is_open(first._fd):
                 closed.append(first._fd)
         self._evict(closed)
+
+
+def poller_of(loop: LoopState) -> Poller:
+    poller: Poller = loop._poller
+    return poller

@@ -2,47 +2,33 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
-from reactor._core.heap import Heap, HeapItem
+from reactor._core.io.poller import Poller
+from reactor._core.state import LoopState
+from reactor._core.timers.heap import Heap, HeapItem
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.native import pop_alarm
-
-
-def whole_nanoseconds(exact: float) -> int:
-    """Rounds up, so that nothing is early. Clamps, so that sums and differences fit in 64 bits."""
-    if c.isnan(exact):
-        raise ValueError("a time or delay cannot be NaN")
-    if exact >= 9e18:
-        return c.NEVER
-    return c.to_int(c.ceil(max(exact, -4e18)))
-
-
-def nanoseconds(seconds: float) -> int:
-    return whole_nanoseconds(seconds * 1e9)
-
-
-def later(time: int, delay: int) -> int:
-    return c.NEVER if time > 0 and delay >= c.NEVER - time else time + delay
+    from reactor._core.native import _FIRST_CLOCK, pop_alarm
 
 
 class Clock:
     def __init__(self, clock_id: int, bit: int) -> None:
         self.id = clock_id
         self.bit = bit  # How the poller reports the timerfd.
-        self.fd = -1
+        self.fd = self._number = -1
         self.heap = Heap()
 
     def now(self) -> int:
         return c.now(self.id)
 
-    def open(self) -> None:
-        self.fd = descriptors.new_timerfd(self.id)
+    def open(self, poller: Poller) -> None:
+        self.fd = self._number = descriptors.moved(descriptors.new_timerfd(self.id), self._number)
         self._armed = c.NEVER
         self._expired = False
+        poller.add_own(self.fd, self.bit)
 
     def close(self) -> None:
         if self.fd >= 0:
@@ -78,23 +64,90 @@ class Clock:
                 pop_alarm(self.heap)._expire()
 
 
+class Clocks:
+    """A loop's clocks. Any but the monotonic one is made when first needed."""
+
+    def __init__(self) -> None:
+        self.monotonic = Clock(c.CLOCK_MONOTONIC, _FIRST_CLOCK)
+        self._all = [self.monotonic]
+
+    def get(self, clock_id: int, loop: LoopState) -> Clock:
+        for clock in self._all:
+            if clock.id == clock_id:
+                return clock
+        loop._check_use()
+        clock = Clock(clock_id, _FIRST_CLOCK << len(self._all))
+        try:
+            clock.open(loop._poller)
+        except BaseException:
+            clock.close()
+            raise
+        self._all.append(clock)
+        return clock
+
+    def open(self, poller: Poller) -> None:
+        for clock in self._all:
+            clock.open(poller)
+
+    def close(self) -> None:
+        for clock in self._all:
+            clock.close()
+
+    def arm(self, exactly: bool) -> bool:
+        due = False
+        for clock in self._all:
+            due |= clock.arm(exactly)
+        return due
+
+    def collect(self, own: int) -> None:
+        for clock in self._all:
+            clock.collect(own & clock.bit != 0)
+
+    def watchers(self) -> list[Any]:
+        found = []
+        for clock in self._all:
+            found += clock.heap.items()
+        return found
+
+
+def clocks_of(loop: LoopState) -> Clocks:
+    clocks: Clocks = loop._clocks
+    return clocks
+
+
 class Alarm(HeapItem):
-    """The mechanism of every face's timer. It stays active while it waits in the ready queue."""
+    """The base of every timer. `_schedule` starts it, and `_fire` should begin with `_advance`.
+
+    It stays active while it waits in the ready queue. Its times are nanoseconds on `_clock`.
+    """
 
     _clock: Clock
 
-    def _schedule(self, deadline: int) -> None:
+    def _bind(self, loop: LoopState) -> None:
+        HeapItem._bind(self, loop)
+        self._clock = clocks_of(loop).monotonic
+
+    def _now(self) -> int:
+        return self._clock.now()
+
+    def _set_deadline(self, deadline: int) -> None:
         self._clock.heap.put(self, deadline)
+
+    def _clear_deadline(self) -> None:
+        if self._in_heap:
+            self._clock.heap.remove(self)
+
+    def _schedule(self, deadline: int) -> None:
+        self._set_deadline(deadline)
         self._unqueue()
         self._activate()
         self._loop._changed()
 
     def _detach(self) -> None:
-        if self._in_heap:
-            self._clock.heap.remove(self)
+        self._clear_deadline()
 
     def _expire(self) -> None:
-        self._loop._ready.push(self)
+        self._queue()
 
     def _advance(self) -> None:
         """Before a callback: ends a one-shot, or finds a repeating timer's next deadline in phase."""
@@ -104,7 +157,7 @@ class Alarm(HeapItem):
         else:
             missed = max(self._clock.now() - self._deadline, 0) // self._period
             self._missed = min(missed, c.UINT32_MAX)
-            self._clock.heap.put(self, later(self._deadline + missed * self._period, self._period))
+            self._clock.heap.put(self, c.later(self._deadline + missed * self._period, self._period))
 
     def _due(self) -> float | None:
         if not self._active:

@@ -1,0 +1,34 @@
+from libc.stdint cimport int64_t
+from reactor._core.children.reaper cimport ChildWatcher, checked_pid
+from reactor._core.io.poller cimport FdWatcher
+from reactor._core.io.watcher cimport descriptor_of
+from reactor._core.loop cimport Loop
+from reactor._core.native cimport (
+    EPOLLERR, EPOLLET, EPOLLHUP, EPOLLIN, EPOLLOUT, EPOLLRDHUP, MILLISECOND, NEVER, SECOND,
+    flag, is_open, later, nanoseconds, whole_nanoseconds,
+)
+from reactor._core.run cimport Run
+from reactor._core.signals.source cimport SignalWatcher
+from reactor._core.timers.clock cimport Alarm
+from reactor._core.watcher cimport Prepare, Watcher, checked_callback
+
+# For this module's own use.
+from reactor._core.io.poller cimport poller_of as _poller_of
+from reactor._core.signals.source cimport signals_of as _signals_of
+from reactor._core.state cimport checked_loop as _checked_loop
+from reactor._core.timers.clock cimport clocks_of as _clocks_of
+
+cpdef bint serve(Loop loop, Run run) except -1
+cpdef Run current_run(Loop loop)
+cpdef Loop loop_for(loop, signals)
+cpdef check(Loop loop)
+cpdef check_process(Loop loop)
+cpdef bint is_closed(Loop loop) except -1
+cpdef bint is_inherited(Loop loop) except -1
+cpdef changed(Loop loop)
+cpdef int64_t now(Loop loop) except? -1
+cpdef prepare_priority(Loop loop, int priority)
+cpdef list watchers(Loop loop)
+cpdef list watchers_of(Loop loop, int fd)
+cpdef int64_t next_due(Loop loop, type kind) except? -1
+cpdef bint owned_elsewhere(Loop loop, int signo) except -1

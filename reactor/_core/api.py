@@ -1,0 +1,145 @@
+"""All of the engine that a face may use. api.pxd offers the same to compiled code, which is faster.
+
+A face in plain Python is made of the native watchers and a `Run`. A compiled one may instead subclass a
+source's base class, and use the private members of that class and of Watcher, but never those of Loop.
+
+READ, WRITE, EDGE, HANGUP, URGENT  The events of `Io`.
+UNTIL_EMPTY, UNTIL_CALLED, UNTIL_SETTLED, UNTIL_IDLE  The endings of a `Run`.
+MOST_URGENT  The priority that comes before all others.
+STRATEGIES, StrategyName  The signal strategies, by name, and the type of those names.
+
+Only compiled code has these:
+EPOLLIN, EPOLLOUT, EPOLLRDHUP, EPOLLHUP, EPOLLERR, EPOLLET  The masks of `FdWatcher`.
+SECOND, MILLISECOND, NEVER  Times, in nanoseconds.
+flag, Pointer  C's bool, and the type of a pointer for mypy.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from reactor._core.children.reaper import ChildWatcher, checked_pid
+from reactor._core.children.spawning import spawn
+from reactor._core.children.watcher import Child, prepare_for_child
+from reactor._core.descriptors import loopback_pair
+from reactor._core.io.poller import FdWatcher, MixedTriggeringError, NotPollableError
+from reactor._core.io.watcher import EDGE, HANGUP, READ, URGENT, WRITE, HasFileno, Io, descriptor_of
+from reactor._core.loop import Loop
+from reactor._core.run import UNTIL_CALLED, UNTIL_EMPTY, UNTIL_IDLE, UNTIL_SETTLED, Run
+from reactor._core.signals.claims import claims as _claims
+from reactor._core.signals.claims import is_ignored, program_handles, set_ignored, spawns_go_unseen
+from reactor._core.signals.info import SignalInfo, signal_name, watchable
+from reactor._core.signals.pools import JobPool, job_pool, lookup_pool
+from reactor._core.signals.source import SignalWatcher
+from reactor._core.signals.strategies import STRATEGIES, StrategyName
+from reactor._core.signals.watcher import Signal
+from reactor._core.timers.clock import Alarm
+from reactor._core.timers.watcher import Timer
+from reactor._core.watcher import MOST_URGENT, Absent, Prepare, Watcher, checked_callback
+
+if TYPE_CHECKING:
+    from reactor._core.io.poller import poller_of as _poller_of
+    from reactor._core.native import (
+        EPOLLERR,
+        EPOLLET,
+        EPOLLHUP,
+        EPOLLIN,
+        EPOLLOUT,
+        EPOLLRDHUP,
+        MILLISECOND,
+        NEVER,
+        SECOND,
+        Pointer,
+        is_open,
+        later,
+        nanoseconds,
+        whole_nanoseconds,
+    )
+    from reactor._core.signals.source import signals_of as _signals_of
+    from reactor._core.state import checked_loop as _checked_loop
+    from reactor._core.timers.clock import clocks_of as _clocks_of
+
+# Cython keeps a class that api.pxd names out of the module's namespace, where plain Python looks for it.
+for _class in (Alarm, ChildWatcher, FdWatcher, Loop, Prepare, Run, SignalWatcher, Watcher):
+    globals()[_class.__name__] = _class
+
+
+def serve(loop: Loop, run: Run) -> bool:
+    """Takes turns until the run ends. Returns whether that was because no watcher was left."""
+    if run is None:
+        raise TypeError("expected a Run, not None")
+    return loop._serve(run)
+
+
+def current_run(loop: Loop) -> Run | None:
+    """The innermost run in progress, whoever started it."""
+    return loop._innermost
+
+
+def loop_for(loop: Loop | None, signals: StrategyName | None) -> Loop:
+    """The user's loop, checked, or else a new one with that strategy."""
+    if loop is None:
+        return Loop("signalfd" if signals is None else signals)
+    if signals is not None:
+        raise ValueError("give signals or loop, not both: a loop has its strategy already")
+    _checked_loop(loop)._check_use()
+    return loop
+
+
+def check(loop: Loop) -> None:
+    """Raises a RuntimeError if the loop is closed, is the parent process's, or runs on another thread."""
+    loop._check_use()
+
+
+def check_process(loop: Loop) -> None:
+    """`check`, for what any thread may do."""
+    loop._check_process()
+
+
+def is_closed(loop: Loop) -> bool:
+    """`loop.closed`, without the lookup."""
+    return not loop._is_open
+
+
+def is_inherited(loop: Loop) -> bool:
+    """Whether this is a forked child that has not called `reinit`."""
+    return loop._inherited()
+
+
+def changed(loop: Loop) -> None:
+    """Call after queueing or scheduling by hand, on any thread, so that a wait or a host notices."""
+    if loop._is_open and not loop._inherited():
+        loop._nudge()
+
+
+def now(loop: Loop) -> int:
+    """The time on the loop's monotonic clock, in nanoseconds."""
+    return _clocks_of(loop).monotonic.now()
+
+
+def prepare_priority(loop: Loop, priority: int) -> None:
+    """Call before a watcher's `_priority` is set by hand."""
+    loop._ready.prepare(priority)
+
+
+def watchers(loop: Loop) -> list[Any]:
+    """Every active watcher, of any face."""
+    return loop._all_watchers()
+
+
+def watchers_of(loop: Loop, fd: int) -> list[FdWatcher]:
+    """The active watchers of one descriptor."""
+    return _poller_of(loop).watchers_of(fd)
+
+
+def next_due(loop: Loop, kind: type) -> int:
+    """The earliest deadline among monotonic timers of one class: 0 if one is queued, NEVER with none."""
+    for entry in loop._ready.entries():
+        if isinstance(entry, kind):
+            return 0
+    return _clocks_of(loop).monotonic.heap.earliest_of(kind)
+
+
+def owned_elsewhere(loop: Loop, signo: int) -> bool:
+    """Whether another loop watches the signal."""
+    return bool(_claims().by_signal[signo].channels) and signo not in _signals_of(loop).by_signal

@@ -1,0 +1,1 @@
+"""Children: the process-wide table, each loop's reaper, `spawn`, `Child` and `Orphans`."""

@@ -1,0 +1,123 @@
+"""The native watchers of children."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from subprocess import Popen
+from typing import TYPE_CHECKING, Any, Self
+
+from reactor._core import descriptors
+from reactor._core.children.reaper import ChildWatcher, Reaper
+from reactor._core.children.table import table
+from reactor._core.watcher import Watcher
+
+if TYPE_CHECKING:
+    from reactor._core import native as c
+    from reactor._core.children.reaper import checked_pid, reaper_of
+    from reactor._core.loop import Loop
+    from reactor._core.state import checked_loop
+
+
+class Child(ChildWatcher):
+    """Child(loop, process, callback)
+    --
+
+    Reaps a child process, and calls `callback(child, returncode)` once.
+
+    `returncode` is negative for a signal, and None if other code reaped the child and kept its status.
+    """
+
+    def __init__(
+        self, loop: Loop, process: int | Popen[Any], callback: Callable[[Any, int | None], object]
+    ) -> None:
+        pid = checked_pid(process.pid if isinstance(process, Popen) else process)
+        self._setup(loop, callback)
+        self._popen = process if isinstance(process, Popen) else None
+        self._process = None
+        self._pid = pid
+
+    def start(self) -> Self:
+        """Starts watching, and returns the watcher. A child that has exited already is reported too."""
+        self._check()
+        self._watch(self._popen)
+        return self
+
+    def send_signal(self, signo: int) -> bool:
+        """Signals the child, unless it was reaped and its pid may be another's. Returns whether it did."""
+        if self._process is None:
+            raise RuntimeError(f"cannot signal pid {self._pid}: start() the watcher first")
+        return table().send_signal(self._process, signo)
+
+    def _fire(self) -> None:
+        self._deactivate()
+        self._callback(self, self._process.returncode)
+
+    @property
+    def pid(self) -> int:
+        """The child's process id."""
+        return self._pid
+
+    @property
+    def returncode(self) -> int | None:
+        """What the callback gets. It is None until the child has been reaped."""
+        return None if self._process is None else self._process.returncode
+
+
+def prepare_for_child(loop: Loop) -> None:
+    """Takes SIGCHLD. That could keep a `Child` from starting, and should fail before there is a process."""
+    checked_loop(loop)._check_use()
+    reaper_of(checked_loop(loop))
+
+
+class Orphans(Watcher):
+    """Orphans(loop, callback)
+    --
+
+    Reaps every child that nothing else watches, and calls `callback(watcher, pid, returncode)`.
+
+    That includes the children of `subprocess`, whose status is then lost unless they have a `Child`.
+    """
+
+    _reaper: Reaper
+    _made_subreaper: bool
+
+    def __init__(self, loop: Loop, callback: Callable[[Any, int, int], object]) -> None:
+        self._setup(loop, callback)
+
+    def start(self, *, subreaper: bool = False) -> Self:
+        """With `subreaper`, descendants whose parents die become this process's children."""
+        self._check()
+        with table().lock:
+            if table().adopter is not None and not self._active:
+                raise RuntimeError("another Orphans watcher is active, and a process can have only one")
+            self._reaper = reaper_of(self._loop)
+            self._set_subreaper(bool(subreaper))
+            table().adopter = self._reaper.inbox
+        self._reaper.adopter = self
+        self._reaper.look_again()
+        self._activate()
+        return self
+
+    def _set_subreaper(self, wanted: bool) -> None:
+        if wanted != self._made_subreaper:
+            earlier = c.set_subreaper(wanted)
+            if earlier < 0:
+                raise descriptors.failure(-earlier, "become a subreaper")
+            self._made_subreaper = wanted and not earlier
+
+    def _detach(self) -> None:
+        self._reaper.adopter = None
+        if table().adopter is self._reaper.inbox:
+            table().adopter = None
+        self._set_subreaper(False)
+
+    def _fire(self) -> None:
+        orphan = self._reaper.inbox.orphans.popleft()
+        if self._reaper.inbox.orphans:
+            self._queue_first()
+        else:
+            self._reaper.look_again()  # Any that found the queue full are still zombies.
+        self._callback(self, orphan.pid, orphan.returncode)
+
+    def _subject(self) -> str:
+        return "any unwatched child"

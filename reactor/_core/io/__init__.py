@@ -1,0 +1,1 @@
+"""Descriptors: the epoll set, the eventfd that wakes it, and `Io`."""

@@ -1,0 +1,1 @@
+"""Timers: a heap and a timerfd for each clock, and `Timer`."""
