@@ -18,8 +18,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from reactor._core.children.launcher import launch
+from reactor._core.children.plan import Plan
 from reactor._core.children.reaper import ChildWatcher, checked_pid
-from reactor._core.children.spawning import spawn
+from reactor._core.children.spawning import spawn, start_program
 from reactor._core.children.watcher import Child, prepare_for_child
 from reactor._core.descriptors import loopback_pair
 from reactor._core.io.poller import FdWatcher, MixedTriggeringError, NotPollableError
@@ -38,7 +40,6 @@ from reactor._core.timers.watcher import Timer
 from reactor._core.watcher import MOST_URGENT, Absent, Prepare, Watcher, checked_callback
 
 if TYPE_CHECKING:
-    from reactor._core.io.poller import poller_of as _poller_of
     from reactor._core.native import (
         EPOLLERR,
         EPOLLET,
@@ -55,9 +56,10 @@ if TYPE_CHECKING:
         nanoseconds,
         whole_nanoseconds,
     )
-    from reactor._core.signals.source import signals_of as _signals_of
+    from reactor._core.native import clocks_of as _clocks_of
+    from reactor._core.native import poller_of as _poller_of
+    from reactor._core.native import signals_of as _signals_of
     from reactor._core.state import checked_loop as _checked_loop
-    from reactor._core.timers.clock import clocks_of as _clocks_of
 
 # Cython keeps a class that api.pxd names out of the module's namespace, where plain Python looks for it.
 for _class in (Alarm, ChildWatcher, FdWatcher, Loop, Prepare, Run, SignalWatcher, Watcher):

@@ -26,6 +26,11 @@ cdef class Loop(LoopState):
     @cython.final
     cdef bint _serve(self, Run run) except -1
     @cython.final
+    cdef _leave(self, Run run)
+    @cython.final
+    @cython.locals(watcher=Watcher)
+    cdef _end_callback(self)
+    @cython.final
     cdef bint _goes_on(self, Run run) except -1
     @cython.final
     cdef _turn(self, Run run)

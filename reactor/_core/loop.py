@@ -24,11 +24,17 @@ from reactor._core.watcher import Call, Watcher
 if TYPE_CHECKING:
     from reactor._core import native as c
     from reactor._core.children.reaper import forget_children, reaper_of
-    from reactor._core.io.poller import poller_of
-    from reactor._core.native import _EVENTFD, _SIGNALS, _UNTIL_CALLED, _UNTIL_EMPTY, _UNTIL_SETTLED
+    from reactor._core.native import (
+        _EVENTFD,
+        _SIGNALS,
+        _UNTIL_CALLED,
+        _UNTIL_EMPTY,
+        _UNTIL_SETTLED,
+        clocks_of,
+        poller_of,
+        signals_of,
+    )
     from reactor._core.signals.kernel import fork_counter
-    from reactor._core.signals.source import signals_of
-    from reactor._core.timers.clock import clocks_of
     from reactor._core.watcher import checked_callback
 
 
@@ -46,7 +52,7 @@ class Loop(LoopState):
         self._forks = fork_counter()
         self._attendant = Attendant()
         self._waker = Waker()
-        self._preparers = {}
+        self._preparers, self._afterwards = {}, []
 
     def __init__(
         self, signals: StrategyName = "signalfd", *, error_handler: ErrorHandler | None = None
@@ -97,12 +103,18 @@ class Loop(LoopState):
                     break
             return False
         finally:
-            self._innermost = run.outer
-            run._end()
-            if self._innermost is None:
-                self._attendant.pause()
-                if self._is_open and not self._inherited():
-                    self._changed()
+            try:
+                self._end_callback()
+            finally:
+                self._leave(run)
+
+    def _leave(self, run: Run) -> None:
+        self._innermost = run.outer
+        run._end()
+        if self._innermost is None:
+            self._attendant.pause()
+            if self._is_open and not self._inherited():
+                self._changed()
 
     def _goes_on(self, run: Run) -> bool:
         """Python's own signal handlers, and so Ctrl-C, run here."""
@@ -119,6 +131,7 @@ class Loop(LoopState):
             self._call_preparers(run)
             if self._halted(run) or (run._until & _UNTIL_EMPTY and not self._keeping_alive):
                 return
+        self._end_callback()
         self._turns += 1
         self._collect_events(self._wait(run._timeout()), run._descriptors_first)
         self._dispatch(run)
@@ -166,6 +179,13 @@ class Loop(LoopState):
                 attendant.call(lane.pop())
             else:
                 lane.pop()._fire()
+            if self._afterwards:
+                self._end_callback()
+
+    def _end_callback(self) -> None:
+        while self._afterwards:
+            watcher = self._afterwards.pop()
+            watcher._after_callback()
 
     def _halted(self, run: Run) -> bool:
         """Whether not even one more callback may run."""
@@ -250,6 +270,7 @@ class Loop(LoopState):
             return
         if not self._inherited():
             self._check_use()
+            self._end_callback()
         self._is_open = False
         self._close_descriptors()
         self._stop_watchers()

@@ -8,6 +8,11 @@ from libc.string cimport memset
 from posix.unistd cimport close
 
 cdef extern from "Python.h":
+    """
+    #define rx_code_flags(function) (((PyCodeObject *)PyFunction_GET_CODE(function))->co_flags)
+    """
+    bint is_function "PyFunction_Check"(object)
+    int code_flags "rx_code_flags"(object function)
     unsigned long thread_id "PyThread_get_thread_ident"()
     bint python_is_running "Py_IsInitialized"()
     int PyErr_ResourceWarning(object source, Py_ssize_t level, const char *format, ...) except -1

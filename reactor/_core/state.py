@@ -24,6 +24,7 @@ class LoopState:
     _signals: Any
     _reaper: Any
     _preparers: dict[int, Any]
+    _afterwards: list[Any]  # Watchers to call as soon as the current callback ends.
     _keeping_alive: int  # How many active watchers `run` waits for.
     _is_open: bool
     _hosted: bool  # Whether anyone has asked for `fileno`.

@@ -1,4 +1,5 @@
 cimport cython
+from reactor._core cimport native as c
 from reactor._core.ready cimport Entry
 from reactor._core.state cimport LoopState, checked_loop
 
@@ -21,6 +22,9 @@ cdef class Watcher(Entry):
     cdef _queue_first(self)
     @cython.final
     cdef _queue_later(self)
+    @cython.final
+    cdef bint _call_after_callback(self) except -1
+    cdef _after_callback(self)
     cdef _stop(self)
     cdef _detach(self)
     cdef str _subject(self)

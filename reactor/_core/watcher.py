@@ -5,13 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Self
 
 from reactor._core.ready import Entry
 from reactor._core.state import LoopState
 
 if TYPE_CHECKING:
+    from reactor._core import native as c
     from reactor._core.loop import Loop
     from reactor._core.state import checked_loop
 
@@ -31,7 +32,7 @@ def checked_callback(callback: Any, name: str = "the callback") -> Any:
 
 def _is_async(callback: Any) -> bool:
     """What `inspect` would say, at a cost that making a timer can bear."""
-    while type(callback) is not FunctionType:
+    while not c.is_function(callback):
         if type(callback) is BuiltinFunctionType or isinstance(callback, type):
             return False
         if type(callback) is MethodType:
@@ -40,9 +41,9 @@ def _is_async(callback: Any) -> bool:
             callback = callback.func
         elif isinstance(getattr(getattr(callback, "__code__", None), "co_flags", None), int):
             break
-        elif type(callback := type(callback).__call__) is not FunctionType:
+        elif not c.is_function(callback := type(callback).__call__):
             return False
-    flags = callback.__code__.co_flags
+    flags = c.code_flags(callback) if c.is_function(callback) else callback.__code__.co_flags
     return bool(flags & 0x280)  # CO_COROUTINE or CO_ASYNC_GENERATOR
 
 
@@ -106,6 +107,16 @@ class Watcher(Entry):
         self._activate()
         self._loop._ready.defer(self)
         self._loop._nudge()
+
+    def _call_after_callback(self) -> bool:
+        """Has `_after_callback` called once the current callback ends. Returns False if there is none."""
+        if self._loop._innermost is None or self._loop._runs_elsewhere():
+            return False
+        self._loop._afterwards.append(self)
+        return True
+
+    def _after_callback(self) -> None:
+        pass
 
     def _stop(self) -> None:
         if self._active:

@@ -4,15 +4,26 @@ import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from reactor import Loop, StrategyName
 from reactor.aio._extras import SignalStream, native_loop, signals, wait_child
 from reactor.aio._internals import EventLoop
 
+if TYPE_CHECKING:
+    from reactor.aio._policy import EventLoopPolicy as EventLoopPolicy
+
 __all__ = ["EventLoop", "SignalStream", "native_loop", "new_event_loop", "run", "signals", "wait_child"]
 
 _T = TypeVar("_T")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "EventLoopPolicy" and hasattr(asyncio.events, "set_event_loop_policy"):
+        from reactor.aio._policy import EventLoopPolicy
+
+        return EventLoopPolicy
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def new_event_loop(loop: Loop | None = None, *, signals: StrategyName | None = None) -> EventLoop:

@@ -30,11 +30,17 @@ class Owner:
         """A task cannot be stepped outside `run_forever`, nor in a native run that another task began."""
         return api.current_run(self._engine) is self._own_run and not self._parked
 
-    def _park(self, entry: Handle | Readiness) -> None:
+    def _park(self, entry: Any) -> None:
         self._parked.append(entry)
         self._resumer._start()
 
-    def _report_failure(self, handle: Handle, callback: Any, arguments: Any, error: BaseException) -> None:
+    def _note_duration(self, what: object, seconds: float) -> None:
+        """In debug mode, after each callback."""
+        raise NotImplementedError
+
+    def _report_failure(
+        self, handle: Handle | None, callback: Any, arguments: Any, error: BaseException
+    ) -> None:
         raise NotImplementedError
 
     def _run_debugging(self, stock: asyncio.Handle) -> None:
@@ -127,6 +133,9 @@ class TimerHandle(Handle):
         return asyncio.TimerHandle(
             self._deadline_given, self._callback, self._arguments, owner, self._context
         )
+
+    def _is_of(self, owner: Owner) -> bool:
+        return self._owner is owner
 
     def when(self) -> float:
         return self._deadline_given

@@ -1,4 +1,4 @@
-"""Joins the scheduler to asyncio's own loop and transports. No other module uses asyncio's private names.
+"""Joins our parts to asyncio's own loop. No other module uses private names of the standard library.
 
 tests/aio/test_internals.py says which of them a new Python has changed.
 """
@@ -6,93 +6,84 @@ tests/aio/test_internals.py says which of them a new Python has changed.
 from __future__ import annotations
 
 import asyncio
-import errno
 import inspect
 import logging
 import os
-import selectors
 import signal
 import socket
-import stat
+import ssl
+import subprocess
+import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from contextvars import Context, copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from reactor._core.api import (
     Child,
     JobPool,
     Loop,
+    Plan,
     Signal,
     StrategyName,
     Watcher,
+    descriptor_of,
+    launch,
     lookup_pool,
     prepare_for_child,
 )
-from reactor.aio._scheduler import Scheduler
-
-if TYPE_CHECKING:
-    from reactor._transfer import receive, transmit
+from reactor.aio._network import Network, TlsOptions, add_tls
+from reactor.aio._transports import SocketTransport, SSLTransport, datagram_transport, pipe_transport, start
 
 _asyncio: Any = asyncio  # The type stubs leave private names out.
 _StockLoop = _asyncio.SelectorEventLoop
-_StockSocket = _asyncio.selector_events._SelectorSocketTransport
 _StockSubprocess = _asyncio.unix_events._UnixSubprocessTransport
+_StockPopen: Any = subprocess.Popen
 
-_SOCKET_READ = 262144
-# No pipe or UDP datagram holds more by default. asyncio allocates four times that for each read.
-_SMALL_READ = 65536
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
-_ACCEPT_RETRY_DELAY = 0.1
 _UNKNOWN_STATUS = 255  # asyncio's own.
+_SENDFILE_BLOCK = 65536
+_TLS_KEYWORDS = ("server_side", "server_hostname", "ssl_handshake_timeout", "ssl_shutdown_timeout")
 
 _log = logging.getLogger("asyncio")
 
+_transport: Any
+for _transport, _mode in ((SocketTransport, "TRY_NATIVE"), (SSLTransport, "FALLBACK")):
+    _transport._sendfile_compatible = _asyncio.constants._SendfileMode[_mode]
+    _transport._start_tls_compatible = True  # aiohttp asks.
 
-class _SocketTransport(_StockSocket):  # type: ignore[misc,valid-type]
-    """asyncio's transport, with short cuts for the usual read and the usual write."""
 
-    def _read_ready(self) -> None:
-        if self._fills_buffers or self._conn_lost:
-            return _StockSocket._read_ready(self)  # type: ignore[no-any-return]
-        try:
-            data = receive(self._sock.fileno(), True, _SOCKET_READ)
-        except OSError as error:
-            return self._fatal_error(error, "Fatal read error on socket transport")  # type: ignore[no-any-return]
-        if data:
-            try:
-                self._protocol.data_received(data)
-            except (SystemExit, KeyboardInterrupt):
-                raise
-            except BaseException as error:
-                self._fatal_error(error, "Fatal error: protocol.data_received() call failed.")
-        elif data is not None:
-            self._read_ready__on_eof()
+class _Popen(_StockPopen):  # type: ignore[misc]
+    """A Popen that our launcher starts, which needs no window."""
 
-    def is_closing(self) -> bool:
-        """The same, compiled: streams and aiohttp ask before each write."""
-        return self._closing  # type: ignore[no-any-return]
-
-    def set_protocol(self, protocol: asyncio.BaseProtocol) -> None:
-        self._fills_buffers = isinstance(protocol, asyncio.BufferedProtocol)
-        _StockSocket.set_protocol(self, protocol)
-
-    def write(self, data: Any) -> None:
-        idle = not (self._buffer or self._conn_lost or self._eof) and self._empty_waiter is None
-        if idle and type(data) is bytes and data:
-            try:
-                sent = transmit(self._sock.fileno(), True, data)
-            except OSError as error:
-                self._fatal_error(error, "Fatal write error on socket transport")
-                return
-            if sent == len(data):
-                return
-            data = memoryview(data)[sent:]
-        _StockSocket.write(self, data)
+    def _execute_child(self, args: Any, executable: Any, preexec_fn: None, *options: Any) -> None:
+        close_fds, pass_fds, cwd, env, _, _, shell, *ends = options[:13]
+        restore_signals, gid, gids, uid, umask, new_session, group = options[13:]
+        argv = [args] if isinstance(args, str | bytes | os.PathLike) else list(args)
+        argv = [executable or "/bin/sh", "-c", *argv] if shell else argv
+        executable = argv[0] if executable is None else executable
+        sys.audit("subprocess.Popen", executable, argv, cwd, env)
+        plan = Plan(argv, executable=executable, env=env, cwd=cwd, close_fds=close_fds, pass_fds=pass_fds)
+        plan.new_session, plan.process_group, plan.umask, plan.groups = new_session, group, umask, gids
+        plan.uid, plan.gid = -1 if uid is None else uid, -1 if gid is None else gid
+        plan.mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        plan.defaulted = (signal.SIGPIPE, signal.SIGXFSZ) if restore_signals else ()
+        with ExitStack() as copies:
+            plan.use_streams([None if fd < 0 else fd for fd in (ends[0], ends[3], ends[5])], copies)
+            pid, step = launch(plan)
+        self._close_pipe_fds(*ends)
+        if pid < 0:
+            raise OSError(-pid, os.strerror(-pid), {"cwd": cwd, "program": executable}.get(step))
+        self.pid, self._child_created = pid, True
 
 
 class _SubprocessTransport(_StockSubprocess):  # type: ignore[misc,valid-type]
-    """asyncio's transport on our reaper."""
+    """asyncio's transport on our launcher and reaper."""
+
+    def _start(self, args: Any, **options: Any) -> None:
+        # A Popen that a test or a tracer has put in its place is respected.
+        needs_python = options.get("preexec_fn") is not None or subprocess.Popen is not _StockPopen
+        self._proc = (subprocess.Popen if needs_python else _Popen)(args, **options)
 
     async def _connect_pipes(self, waiter: object) -> None:
         """asyncio does this in a task of its own, which can be cancelled apart. `launch` does it in line."""
@@ -146,25 +137,27 @@ class _SubprocessTransport(_StockSubprocess):  # type: ignore[misc,valid-type]
 
 
 class _Selector:
-    """All that asyncio still asks of its selector: a transport's repr says what it is polling for."""
+    """All that asyncio still asks of its selector."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
-
-    def get_key(self, fd: int) -> selectors.SelectorKey:
-        if not (events := self._scheduler._selector_events(fd)):
-            raise KeyError(fd)
-        return selectors.SelectorKey(fd, fd, events, None)
-
-    def close(self) -> None:
-        self._scheduler._close_engine()
+    def __init__(self, close: Callable[[], None]) -> None:
+        self.close = close
 
 
-class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
-    """Made by `new_event_loop`."""
+class _Unpatchable(type):
+    def __setattr__(cls, name: str, value: object) -> None:
+        if getattr(value, "__module__", "").startswith("nest_asyncio"):
+            raise RuntimeError(
+                "nest_asyncio cannot patch reactor.aio's loop, whose queues are the engine's: "
+                "run the inner coroutine on another thread, or use asyncio's own loop"
+            )
+        super().__setattr__(name, value)
 
-    _add_reader, _remove_reader = Scheduler._watch_reads, Scheduler._unwatch_reads
-    _add_writer, _remove_writer = Scheduler._watch_writes, Scheduler._unwatch_writes
+
+class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # type: ignore[misc]
+    """An asyncio event loop on a `reactor.Loop`. Make one with `new_event_loop`."""
+
+    _add_reader, _remove_reader = Network._watch_reads, Network._unwatch_reads
+    _add_writer, _remove_writer = Network._watch_writes, Network._unwatch_writes
     _closed = True  # For the finaliser, should __init__ fail.
 
     def __init__(self, loop: Loop | None = None, *, signals: StrategyName | None = None) -> None:
@@ -173,7 +166,14 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
         self._signal_calls: dict[int, tuple[Callable[[], object], Context]] = {}
         self._cancelled_waits: dict[int, Child] = {}
         self._has_executor = False
-        _StockLoop.__init__(self, _Selector(self))
+        _StockLoop.__init__(self, _Selector(self._close_engine))
+        if type(self).time is not Network.time:
+            self._clock_was_replaced()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "time":
+            self._clock_was_replaced()
 
     def _make_self_pipe(self) -> None:
         """The engine has an eventfd for that."""
@@ -240,12 +240,16 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
         finally:
             self._current_handle = None
         if (took := self.time() - started) >= self.slow_callback_duration:
-            _log.warning("Executing %s took %.3f seconds", _asyncio.base_events._format_handle(stock), took)
+            self._note_duration(_asyncio.base_events._format_handle(stock), took)
+
+    def _note_duration(self, what: object, seconds: float) -> None:
+        if seconds >= self.slow_callback_duration:
+            _log.warning("Executing %s took %.3f seconds", what, seconds)
 
     def _report_failure(self, handle: Any, callback: Any, arguments: Any, error: BaseException) -> None:
         call = _asyncio.format_helpers._format_callback_source(callback, arguments)
-        context = {"message": f"Exception in callback {call}", "exception": error, "handle": handle}
-        self.call_exception_handler(context)
+        context = {"message": f"Exception in callback {call}", "exception": error}
+        self.call_exception_handler(context if handle is None else {**context, "handle": handle})
 
     def _on_watcher_error(self, watcher: Watcher, error: Exception) -> None:
         context = {"message": f"Exception in the callback of {watcher!r}", "exception": error}
@@ -283,23 +287,32 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
 
     # Transports
 
-    def _make_socket_transport(
-        self: Any, sock: Any, protocol: Any, waiter: Any = None, *, extra: Any = None, server: Any = None
-    ) -> Any:
-        self._ensure_fd_no_transport(sock)
-        kind = _SocketTransport if type(sock) is socket.socket else _StockSocket  # It may have its own recv.
-        return kind(self, sock, protocol, waiter, extra, server)
+    def _ensure_fd_no_transport(self, fd: Any) -> None:
+        try:
+            self._refuse_if_transports(descriptor_of(fd))
+        except TypeError:
+            raise ValueError(f"Invalid file object: {fd!r}") from None
 
-    def _make_datagram_transport(self, sock: socket.socket, *args: Any, **options: Any) -> Any:
-        transport = _StockLoop._make_datagram_transport(self, sock, *args, **options)
-        if sock.family in (socket.AF_INET, socket.AF_INET6):
-            transport.max_size = _SMALL_READ
+    def _make_socket_transport(self, sock: Any, protocol: Any, waiter: Any = None, **options: Any) -> Any:
+        return self._transport_on(sock, protocol, None, waiter, options.get("context"))
+
+    def _make_ssl_transport(
+        self, sock: Any, protocol: Any, context: Any, waiter: Any, /, **options: Any
+    ) -> Any:
+        tls = TlsOptions(context, *map(options.__getitem__, _TLS_KEYWORDS))
+        return self._transport_on(sock, protocol, tls, waiter, options.get("context"))
+
+    def _make_datagram_transport(self, sock: Any, protocol: Any, address: Any, waiter: Any) -> Any:
+        self._ensure_fd_no_transport(sock)
+        start(transport := datagram_transport(self, sock, protocol, address), waiter)
         return transport
 
-    def _make_read_pipe_transport(self, pipe: Any, *args: Any, **options: Any) -> Any:
-        transport = _StockLoop._make_read_pipe_transport(self, pipe, *args, **options)
-        if stat.S_ISFIFO(os.fstat(pipe.fileno()).st_mode):  # A socket's longer packet would be cut short.
-            transport.max_size = _SMALL_READ
+    def _make_read_pipe_transport(self, pipe: Any, protocol: Any, waiter: Any) -> Any:
+        start(transport := pipe_transport(self, pipe, protocol, True), waiter)
+        return transport
+
+    def _make_write_pipe_transport(self, pipe: Any, protocol: Any, waiter: Any) -> Any:
+        start(transport := pipe_transport(self, pipe, protocol, False), waiter)
         return transport
 
     async def _make_subprocess_transport(self, protocol: Any, *args: Any, **options: Any) -> Any:
@@ -309,39 +322,86 @@ class EventLoop(Scheduler, asyncio.SelectorEventLoop):  # type: ignore[misc]
         return transport
 
     def _start_serving(
-        self: Any,
-        factory: Any,
-        sock: Any,
-        tls: Any = None,
-        server: Any = None,
-        backlog: int = 100,
-        *rest: Any,
+        self, factory: Any, sock: Any, tls: Any, server: Any, backlog: int, *limits: Any, context: Any = None
     ) -> None:
-        """Out of descriptors, asyncio reports and sets a timer `backlog` times over, at each attempt."""
-        short, serve = False, partial(_StockLoop._accept_connection2, self)
+        attach, detach = server._attach, server._detach
+        if sys.version_info < (3, 13):  # It only counts its transports.
+            attach, detach = lambda _: server._attach(), lambda _: server._detach()
+        options = TlsOptions(tls, True, None, *limits) if tls else None
+        self._accept_on(sock, factory, options, context, attach, detach)
 
-        def watch() -> None:
-            if sock.fileno() >= 0:
-                self._add_reader(sock.fileno(), accept)
+    def _stop_serving(self, sock: Any) -> None:
+        self._stop_accepting(sock)
+        _StockLoop._stop_serving(self, sock)
 
-        def accept() -> None:
-            nonlocal short
-            for _ in range(max(backlog, 1)):
+    async def start_tls(
+        self,
+        transport: Any,
+        protocol: Any,
+        sslcontext: ssl.SSLContext,
+        *,
+        server_side: bool = False,
+        server_hostname: str | None = None,
+        ssl_handshake_timeout: float | None = None,
+        ssl_shutdown_timeout: float | None = None,
+    ) -> Any:
+        options = TlsOptions(
+            sslcontext, server_side, server_hostname, ssl_handshake_timeout, ssl_shutdown_timeout
+        )
+        if type(transport) not in (SocketTransport, SSLTransport) or not isinstance(
+            sslcontext, ssl.SSLContext
+        ):
+            # asyncio refuses it, or has its own TLS for another library's transport.
+            keywords = dict(zip(_TLS_KEYWORDS, options[1:], strict=True))
+            return await _StockLoop.start_tls(self, transport, protocol, sslcontext, **keywords)
+        if transport.is_closing():
+            raise ConnectionResetError("the connection was closed before TLS could start")
+        early = bytearray()
+        if server_side and isinstance(protocol, asyncio.StreamReaderProtocol):  # It may have read the hello.
+            early = getattr(protocol._stream_reader, "_buffer", early)  # type: ignore[attr-defined]
+        waiter = self.create_future()
+        secured = add_tls(transport, protocol, options, waiter, True, bytes(early))
+        early.clear()
+        try:
+            await waiter
+        except BaseException:
+            secured.abort()
+            raise
+        return secured
+
+    async def _sendfile_native(self, transport: Any, file: Any, offset: int, count: int | None) -> int:
+        sock, was_reading = transport._raw_socket(), transport.is_reading()
+        fd = sock.fileno()
+        transport.pause_reading()
+        owner = self._lend_descriptor(fd, None)
+        try:
+            await transport._flush()
+            return await self.sock_sendfile(sock, file, offset, count, fallback=False)
+        finally:
+            transport._allow_writes()
+            if not transport.is_closing():
+                self._lend_descriptor(fd, owner)
+            if was_reading:
+                transport.resume_reading()
+
+    async def _sendfile_fallback(self, transport: Any, file: Any, offset: int, count: int | None) -> int:
+        if offset or file.seekable():
+            file.seek(offset)
+        sent, was_reading = 0, transport.is_reading()
+        transport.pause_reading()
+        try:
+            while size := min(count - sent, _SENDFILE_BLOCK) if count else _SENDFILE_BLOCK:
+                if not (block := await self.run_in_executor(None, file.read, size)):
+                    break
+                transport.write(block)
                 try:
-                    connection, address = sock.accept()
-                except (BlockingIOError, ConnectionAbortedError):
-                    short = False
-                    return
-                except OSError as error:
-                    if error.errno not in _SHORTAGES:
-                        raise
-                    self._remove_reader(sock.fileno())
-                    self.call_later(_ACCEPT_RETRY_DELAY, watch)
-                    if not short:
-                        short, message = True, "socket.accept() out of system resource"
-                        self.call_exception_handler({"message": message, "exception": error, "socket": sock})
-                    return
-                connection.setblocking(False)
-                self.create_task(serve(factory, connection, {"peername": address}, tls, server, *rest))
-
-        watch()
+                    await transport._flush()
+                finally:
+                    transport._allow_writes()
+                sent += len(block)
+            return sent
+        finally:
+            if sent and file.seekable():
+                file.seek(offset + sent)
+            if was_reading:
+                transport.resume_reading()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import errno
-import selectors
 import warnings
 from collections.abc import Callable
 from contextvars import Context
@@ -15,10 +14,13 @@ from reactor._core.api import NotPollableError, StrategyName
 
 if TYPE_CHECKING:
     from reactor._core.api import Loop, Prepare, Run
+from reactor._wire.acceptor import Acceptor
+from reactor._wire.wire import Wire
 from reactor.aio._handles import Handle, Owner, Readiness, TimerHandle
 
 Callback = Callable[..., object]
 _Future = asyncio.Future
+_CLOCK_JUMP = 0.001
 
 
 class Scheduler(Owner):
@@ -27,6 +29,9 @@ class Scheduler(Owner):
     _readers: dict[int, Readiness]
     _writers: dict[int, Readiness]
     _files: dict[tuple[int, int], Readiness]
+    _transports_by_fd: dict[int, Any]  # Weak references.
+    _clock_follower: Prepare | None  # Set once the program has replaced `time`.
+    _clock_offset: float
     _owns_engine: bool
     _usable: bool
     _stop_wanted: bool
@@ -41,6 +46,7 @@ class Scheduler(Owner):
         self._readers, self._writers, self._files, self._parked = {}, {}, {}, []
         self._resumer = Prepare(self._engine, self._resume_parked)
         self._resumer._background = self._resumer._hidden = True
+        self._transports_by_fd = {}
         self._usable = True
 
     def _close_engine(self) -> None:
@@ -55,13 +61,23 @@ class Scheduler(Owner):
 
     def _cancel_handles(self) -> None:
         api.check(self._engine)
-        for watcher in [*self._readers.values(), *self._writers.values()]:
+        for watcher in [
+            *self._readers.values(),
+            *self._writers.values(),
+            self._clock_follower or self._resumer,
+        ]:
             watcher._deactivate()
         for watcher in api.watchers(self._engine):
             if isinstance(watcher, Handle):
                 handle = watcher
                 if handle._owner is self:
                     handle.cancel()
+            elif self._serves(watcher):
+                watcher._deactivate()
+
+    def _serves(self, watcher: object) -> bool:
+        """Whether a watcher of another kind is this event loop's."""
+        raise NotImplementedError
 
     def _check_usable(self) -> None:
         if not self._usable or api.is_closed(self._engine):
@@ -104,6 +120,11 @@ class Scheduler(Owner):
                         warnings.warn(
                             f"{watcher._label()} was stopped: {error}", RuntimeWarning, stacklevel=1
                         )
+            elif isinstance(entry, Wire):
+                wire = entry
+                wire.resume()
+            elif isinstance(entry, Acceptor):
+                entry.resume()
             else:
                 handle = entry
                 if handle._arguments is not None:
@@ -152,6 +173,8 @@ class Scheduler(Owner):
     def call_later(
         self, delay: float, callback: Callback, *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
+        if self._clock_follower is not None:
+            return self.call_at(self.time() + delay, callback, *args, context=context)
         deadline = api.later(api.now(self._engine), api.nanoseconds(delay))
         when = float("inf") if deadline == api.NEVER else deadline / 1e9
         return self._at(deadline, when, callback, args, context)  # type: ignore[return-value]
@@ -159,7 +182,32 @@ class Scheduler(Owner):
     def call_at(
         self, when: float, callback: Callback, *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
-        return self._at(api.nanoseconds(when), when, callback, args, context)  # type: ignore[return-value]
+        return self._at(self._deadline_for(when), when, callback, args, context)  # type: ignore[return-value]
+
+    def _deadline_for(self, when: float) -> int:
+        if self._clock_follower is not None:
+            self._follow_clock(None)
+        return api.nanoseconds(when - self._clock_offset)
+
+    def _clock_was_replaced(self) -> None:
+        if self._clock_follower is None and self._usable:
+            self._clock_follower = follower = Prepare(self._engine, self._follow_clock)
+            follower._background = follower._hidden = True
+            follower._start()
+
+    def _follow_clock(self, prepare: Prepare | None) -> None:
+        """Tests replace `time` to skip ahead. When it jumps against the real clock, the timers follow."""
+        offset = self.time() - api.now(self._engine) / 1e9
+        if abs(offset - self._clock_offset) > _CLOCK_JUMP:
+            self._clock_offset = offset
+            for handle in self._timer_handles():
+                if handle._in_heap:
+                    handle._schedule(api.nanoseconds(handle._deadline_given - offset))
+
+    def _timer_handles(self) -> list[TimerHandle]:
+        return [
+            each for each in api.watchers(self._engine) if type(each) is TimerHandle and each._is_of(self)
+        ]
 
     def _at(
         self, deadline: int, when: float, callback: Callback, arguments: Any, context: Context | None
@@ -177,11 +225,15 @@ class Scheduler(Owner):
 
     # Readers and writers
 
-    def _watch_reads(self, file: Any, callback: Callback, *args: Any) -> Handle:
-        return self._watch(self._readers, api.EPOLLIN, file, callback, args)
+    def _watch_reads(
+        self, file: Any, callback: Callback, *args: Any, context: Context | None = None
+    ) -> Handle:
+        return self._watch(self._readers, api.EPOLLIN, file, callback, args, context)
 
-    def _watch_writes(self, file: Any, callback: Callback, *args: Any) -> Handle:
-        return self._watch(self._writers, api.EPOLLOUT, file, callback, args)
+    def _watch_writes(
+        self, file: Any, callback: Callback, *args: Any, context: Context | None = None
+    ) -> Handle:
+        return self._watch(self._writers, api.EPOLLOUT, file, callback, args, context)
 
     def _unwatch_reads(self, file: Any) -> bool:
         return self._unwatch(self._readers, file)
@@ -190,12 +242,18 @@ class Scheduler(Owner):
         return self._unwatch(self._writers, file)
 
     def _watch(
-        self, watchers: dict[int, Readiness], interest: int, file: Any, callback: Callback, arguments: Any
+        self,
+        watchers: dict[int, Readiness],
+        interest: int,
+        file: Any,
+        callback: Callback,
+        arguments: Any,
+        context: Context | None,
     ) -> Handle:
         fd = api.descriptor_of(file)
         self._check_usable()
         handle: Handle = Handle.__new__(Handle)
-        handle._prepare(self, callback, arguments, None)
+        handle._prepare(self, callback, arguments, context)
         watcher = watchers.get(fd)
         if watcher is None:
             watcher = Readiness.__new__(Readiness)
@@ -233,6 +291,21 @@ class Scheduler(Owner):
         watcher._handle.cancel()
         return True
 
-    def _selector_events(self, fd: int) -> int:
-        reading, writing = fd in self._readers, fd in self._writers
-        return reading * selectors.EVENT_READ | writing * selectors.EVENT_WRITE
+    # Descriptors that transports own
+
+    def _refuse_if_transports(self, fd: int) -> None:
+        reference = self._transports_by_fd.get(fd)
+        if reference is not None and (transport := reference()) is not None and not transport.is_closing():
+            raise RuntimeError(f"File descriptor {fd!r} is used by transport {transport!r}")
+
+    def _forget_transport(self, fd: int, transport: object) -> None:
+        reference = self._transports_by_fd.get(fd)
+        if reference is not None and reference() in (None, transport):
+            del self._transports_by_fd[fd]
+
+    def _lend_descriptor(self, fd: int, reference: Any) -> Any:
+        """Swaps what is known of its owner: first for None, and afterwards back."""
+        earlier = self._transports_by_fd.pop(fd, None)
+        if reference is not None:
+            self._transports_by_fd[fd] = reference
+        return earlier

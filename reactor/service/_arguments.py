@@ -1,6 +1,8 @@
 """Checks that name the argument."""
 
+import math
 import operator
+import ssl
 
 
 def positive(name: str, number: int) -> int:
@@ -15,3 +17,19 @@ def duration(name: str, seconds: float) -> float:
     if not seconds >= 0:
         raise ValueError(f"{name} cannot be negative or NaN: {seconds}")
     return seconds
+
+
+def time_limit(name: str, seconds: float | None) -> float:
+    return math.inf if seconds is None else duration(name, seconds)
+
+
+def tls_context(context: ssl.SSLContext | None, server_side: bool) -> ssl.SSLContext | None:
+    if context is not None and not isinstance(context, ssl.SSLContext):
+        raise TypeError(
+            f"ssl must be an ssl.SSLContext, such as ssl.create_default_context(), not {context!r}"
+        )
+    if context is not None and context.protocol == (
+        ssl.PROTOCOL_TLS_CLIENT if server_side else ssl.PROTOCOL_TLS_SERVER
+    ):
+        raise ValueError(f"ssl is a context for {'clients' if server_side else 'servers'}, which this is not")
+    return context

@@ -1,35 +1,21 @@
 """Ends a socket's output without losing any of it."""
 
 import fcntl
-import os
 import socket
 import termios
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from reactor import Io, Loop, Timer
+from reactor._wire.connection import borrowed
 
 _POLL = 0.05  # No event says that the peer has acknowledged everything.
 
 
-@contextmanager
-def _borrowed(fd: int) -> Iterator[socket.socket]:
-    sock = socket.socket(fileno=fd)
-    try:
-        yield sock
-    finally:
-        sock.detach()
-
-
-def end_output(fd: int) -> None:
-    with _borrowed(fd) as sock:
-        sock.shutdown(socket.SHUT_WR)
-
-
 def is_in_flight(fd: int) -> bool:
     """Whether a TCP socket holds output that its peer has not acknowledged."""
-    with _borrowed(fd) as sock:
-        return sock.proto == socket.IPPROTO_TCP and any(fcntl.ioctl(fd, termios.TIOCOUTQ, bytes(4)))
+    with borrowed(fd) as sock:
+        is_tcp = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PROTOCOL) == socket.IPPROTO_TCP
+        return is_tcp and any(fcntl.ioctl(fd, termios.TIOCOUTQ, bytes(4)))
 
 
 class Linger:
@@ -45,7 +31,9 @@ class Linger:
 
     def _discard(self, io: Io, events: int) -> None:
         try:
-            if not os.read(io.fd, 65536):
+            with borrowed(io.fd) as sock:
+                ended = not sock.recv(65536, socket.MSG_DONTWAIT)
+            if ended:
                 self._on_done(None)
         except BlockingIOError:
             pass

@@ -5,25 +5,52 @@ import logging
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
+from ssl import SSLContext
 from typing import Any, Self
 
-from reactor import Io, Loop, Timer
+from reactor import Loop
 from reactor._core.api import checked_callback
-from reactor.service._address import Address, about, disable_nagle, endpoints
-from reactor.service._arguments import positive
-from reactor.service._socket_file import SocketFile
+from reactor._wire.acceptor import Acceptor
+from reactor.service._address import Address, about
+from reactor.service._arguments import positive, time_limit, tls_context
+from reactor.service._binding import adopt_listening, listen
 from reactor.service._stream import Stream
 
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 _BROKEN = (errno.EBADF, errno.EINVAL, errno.ENOTSOCK)
-_RETRY_DELAY = 0.1
-_ACCEPTS_PER_TURN = 64
+
+_log = logging.getLogger("reactor")
+
+
+def _abort_all(streams: list[Stream]) -> None:
+    for stream in streams:
+        stream.abort()
+
+
+class _Door(Acceptor):
+    """One of a listener's sockets."""
+
+    def __init__(self, loop: Loop, sock: socket.socket, listener: "Listener") -> None:
+        sock.setblocking(False)
+        super().__init__(loop, sock)
+        self._listener, self._kind = listener, (sock.family, sock.type | socket.SOCK_NONBLOCK, sock.proto)
+        self.name = f"listener on {sock.getsockname()!r}"
+
+    def on_connection(self, fd: int, peer: object) -> None:
+        self._listener._admit(socket.socket(*self._kind, fd))
+
+    def on_trouble(self, error: OSError) -> None:
+        explained = about(error, "accept on", self._listener.address)
+        if error.errno in _BROKEN:
+            self._listener.close()
+            raise explained from None
+        _log.warning("%s; will retry", explained)
 
 
 class Listener:
     """Listens at once, and calls `on_connection(listener, stream)` for each client.
 
-    In place of an address it takes a listening socket or descriptor, such as one from systemd.
+    In place of an address it takes a listening socket or descriptor, such as one from systemd. With `ssl`,
+    the call follows the handshake. `mode` is for the file of a Unix socket.
     """
 
     def __init__(
@@ -35,46 +62,80 @@ class Listener:
         max_connections: int | None = None,
         reuse_port: bool = False,
         backlog: int = socket.SOMAXCONN,
+        ssl: SSLContext | None = None,
+        handshake_timeout: float | None = 10.0,
+        mode: int | None = None,
     ) -> None:
-        checked_callback(on_connection, "on_connection")
         self._loop = loop
-        self._on_connection = on_connection
-        self._max_connections = (
-            None if max_connections is None else positive("max_connections", max_connections)
-        )
-        self._connections = 0
-        self._short_of_resources = False
-        self._retry = Timer(loop, lambda _: self._watch())
+        self._on_connection = checked_callback(on_connection, "on_connection")
+        self._max_connections = max_connections
+        if max_connections is not None:
+            positive("max_connections", max_connections)
+        self._ssl = tls_context(ssl, server_side=True)
+        self._handshake_timeout = time_limit("handshake_timeout", handshake_timeout)
+        self._streams: dict[Stream, bool] = {}  # Whether each has been handed over.
+        self._paused = False
+        self._on_empty: list[Callable[[Any], object]] = []
         with ExitStack() as undo:
-            if isinstance(address, socket.socket | int):
-                self._socket = undo.enter_context(_adopt(address))
+            if not isinstance(address, socket.socket | int):
+                socks = listen(address, reuse_port, backlog, mode, undo)
+            elif mode is None:
+                socks = [undo.enter_context(adopt_listening(address))]
             else:
-                try:
-                    self._socket = _listen(address, reuse_port, backlog, undo)
-                except OSError as error:
-                    raise about(error, "listen on", address) from None
-            self._socket.setblocking(False)
-            disable_nagle(self._socket)  # Accepted sockets inherit it.
-            self._address = self._socket.getsockname()
-            self._io = Io(loop, self._socket, self._accept).start()
-            self._io.name = f"listener on {self._address!r}"
+                raise ValueError("mode is for a socket file that the listener makes itself")
+            self._addresses = [sock.getsockname() for sock in socks]
+            self._doors = [_Door(loop, sock, self) for sock in socks]
+            undo.callback(self._shut_doors)
+            self._watch()
             self._cleanup = undo.pop_all()
 
     @property
     def address(self) -> Any:
-        """As `getsockname` gives it: with the real port, if 0 was asked for."""
-        return self._address
+        """The first of `addresses`."""
+        return self._addresses[0]
+
+    @property
+    def addresses(self) -> list[Any]:
+        """Each as `getsockname` gives it: with the real port, if 0 was asked for."""
+        return list(self._addresses)
 
     @property
     def connections(self) -> int:
         """How many of its streams are open."""
-        return self._connections
+        return len(self._streams)
+
+    def pause(self) -> None:
+        """Leaves new clients waiting in the kernel's backlog."""
+        self._paused = True
+        self._watch()
+
+    def resume(self) -> None:
+        """Undoes `pause`."""
+        self._paused = False
+        self._watch()
 
     def close(self) -> None:
-        """Stops listening and removes its socket file. Its streams stay open."""
-        self._io.stop()
-        self._retry.stop()
+        """Stops listening and removes its socket file. The streams that it has handed over stay open."""
         self._cleanup.close()
+        for stream in [stream for stream, handed_over in self._streams.items() if not handed_over]:
+            stream.abort()
+
+    def close_connections(
+        self, abort_after: float | None = None, on_closed: Callable[[Any], object] | None = None
+    ) -> None:
+        """Closes each stream once its output is flushed, and aborts those left after `abort_after` seconds.
+
+        `on_closed(listener)` follows when none is open.
+        """
+        delay = time_limit("abort_after", abort_after)
+        self._on_empty += [] if on_closed is None else [checked_callback(on_closed, "on_closed")]
+        streams = list(self._streams)
+        deadline = self._loop.call_later(delay, _abort_all, streams)
+        deadline.name = "closing connections"
+        self._on_empty.append(lambda _: deadline.stop())
+        for stream in streams:
+            stream.close() if self._streams[stream] else stream.abort()
+        self._tell_if_empty()
 
     def __enter__(self) -> Self:
         return self
@@ -82,77 +143,45 @@ class Listener:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __repr__(self) -> str:
+        return f"<Listener on {self.address!r}, {self.connections} connections>"
+
     def _watch(self) -> None:
         """At the cap, clients wait in the kernel's backlog."""
-        full = self._max_connections is not None and self._connections >= self._max_connections
-        if full or self._retry.active or self._socket.fileno() < 0:
-            self._io.stop()
-        elif not self._io.active:
-            self._io.start()
+        full = self._max_connections is not None and len(self._streams) >= self._max_connections
+        for door in self._doors:
+            door.set_accepting(not full and not self._paused)
 
-    def _accept(self, io: Io, events: int) -> None:
-        for _ in range(_ACCEPTS_PER_TURN):
-            try:
-                connection, _ = self._socket.accept()
-            except BlockingIOError:
-                self._short_of_resources = False
-                return
-            except OSError as error:
-                return self._accept_failed(error)
-            stream = Stream(self._loop, connection)
-            stream._count_with(self._on_stream_closed)
-            self._connections += 1
+    def _shut_doors(self) -> None:
+        while self._doors:
+            self._doors.pop().set_accepting(False)
+
+    def _admit(self, connection: socket.socket) -> None:
+        stream = Stream(self._loop, connection)
+        stream._count_with(self._on_stream_closed)
+        self._streams[stream] = False
+        if self._max_connections is not None:
             self._watch()
-            try:
-                self._on_connection(self, stream)
-            except BaseException:
-                stream.abort()  # Nothing else would, and it would keep its place.
-                raise
-            if not io.active:
-                return
+        if self._ssl is None:
+            self._hand_over(stream, None)
+        else:
+            stream._secure(self._ssl, None, self._handshake_timeout, self._hand_over)
 
-    def _accept_failed(self, error: OSError) -> None:
-        if error.errno in _BROKEN:
-            self.close()
-            raise about(error, "accept on", self._address) from None
-        if error.errno in _SHORTAGES:  # Anything else was that one client's trouble.
-            if not self._short_of_resources:
-                logging.getLogger("reactor").warning(
-                    "%s; will retry", about(error, "accept on", self._address)
-                )
-            self._short_of_resources = True
-            self._retry.start(_RETRY_DELAY)
-            self._watch()
+    def _hand_over(self, stream: Stream, error: Exception | None) -> None:
+        if error is not None:  # Any stranger can cause this, so it is not worth a warning.
+            return _log.debug("a TLS handshake on %r failed: %s", self.address, error)
+        self._streams[stream] = True
+        try:
+            self._on_connection(self, stream)
+        except BaseException:
+            stream.abort()  # Nothing else would, and it would keep its place.
+            raise
 
-    def _on_stream_closed(self) -> None:
-        self._connections -= 1
+    def _on_stream_closed(self, stream: Stream) -> None:
+        del self._streams[stream]
         self._watch()
+        self._tell_if_empty()
 
-
-def _adopt(listening: socket.socket | int) -> socket.socket:
-    try:
-        sock = socket.socket(fileno=listening) if isinstance(listening, int) else listening
-    except OSError as error:
-        cause = f"{error.strerror}. For a port, give (host, port)"
-        raise OSError(error.errno, f"cannot accept on fd {listening}: {cause}") from None
-    if not sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-        fd = sock.detach() if isinstance(listening, int) else sock.fileno()
-        raise ValueError(f"cannot accept on fd {fd}: it is not a listening socket")
-    return sock
-
-
-def _listen(address: Address, reuse_port: bool, backlog: int, undo: ExitStack) -> socket.socket:
-    family, endpoint = endpoints(address, socket.AI_PASSIVE)[0]
-    if family != socket.AF_UNIX:
-        return undo.enter_context(
-            socket.create_server(endpoint, family=family, backlog=backlog, reuse_port=reuse_port)
-        )
-    if reuse_port:
-        raise ValueError("reuse_port is for TCP, not for Unix sockets")
-    sock = undo.enter_context(socket.socket(family))
-    if endpoint.startswith(b"\0"):  # The abstract namespace has no files.
-        sock.bind(endpoint)
-        sock.listen(backlog)
-    else:
-        undo.callback(SocketFile(sock, endpoint, backlog).remove)
-    return sock
+    def _tell_if_empty(self) -> None:
+        while self._on_empty and not self._streams:
+            self._loop.call_soon(self._on_empty.pop(0), self)

@@ -12,7 +12,11 @@ from reactor import aio
 pytest.importorskip("test.test_asyncio.utils", reason="this Python ships without test.test_asyncio")
 
 # Tests that only inspect the stock loop's internals.
-SKIPPED = {"test_internal_fds": "it inspects the self-pipe, and the engine has an eventfd instead"}
+SKIPPED = {
+    "test_internal_fds": "it inspects the self-pipe, and the engine has an eventfd instead",
+    "test_flush_before_shutdown": "it drives asyncio's own SSLProtocol",
+    "test_remote_shutdown_receives_trailing_data": "it fills the private backlog of asyncio's SSLProtocol",
+}
 
 pytestmark = pytest.mark.time_limit(120)
 

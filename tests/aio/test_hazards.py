@@ -51,7 +51,6 @@ def has_no_children():
 # Signals
 
 
-@with_a_guard
 async def test_a_subprocess_inherits_no_blocked_signal(strategy):
     on_signal(signal.SIGTERM)
     child = await asyncio.create_subprocess_exec("cat", "/proc/self/status", stdout=PIPE)
@@ -62,9 +61,9 @@ async def test_a_subprocess_inherits_no_blocked_signal(strategy):
 
 
 @pytest.mark.parametrize("strategy", ["signalfd-only"])
-async def test_signalfd_only_warns_of_a_subprocess(strategy):
+async def test_signalfd_only_warns_of_a_subprocess_that_our_launcher_cannot_start(strategy):
     with pytest.warns(RuntimeWarning, match="SIGCHLD blocked"):
-        child = await asyncio.create_subprocess_exec("false")
+        child = await asyncio.create_subprocess_exec("false", preexec_fn=nothing)
     assert await child.wait() == 1 and signal.SIGCHLD not in signal_set("SigCgt")
 
 

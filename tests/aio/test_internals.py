@@ -4,6 +4,7 @@ import ast
 import asyncio
 import inspect
 import socket
+import subprocess
 from asyncio import base_events, format_helpers, selector_events, unix_events
 from pathlib import Path
 
@@ -12,9 +13,9 @@ import pytest
 from tests.helpers import ROOT
 
 LOOP = asyncio.SelectorEventLoop
-SOCKET = getattr(selector_events, "_SelectorSocketTransport", None)
 SUBPROCESS = getattr(unix_events, "_UnixSubprocessTransport", None)
 TLS_TIMEOUTS = "ssl_handshake_timeout ssl_shutdown_timeout"
+PIPE_ENDS = "p2cread p2cwrite c2pread c2pwrite errread errwrite"
 
 # The parameters that each has, before any optional ones that we do not pass on.
 FUNCTIONS = [
@@ -30,17 +31,20 @@ FUNCTIONS = [
     (LOOP, "_check_signal", "self sig"),
     (LOOP, "_check_thread", "self"),
     (LOOP, "_ensure_fd_no_transport", "self fd"),
-    (LOOP, "_make_socket_transport", "self sock protocol waiter extra server"),
-    (LOOP, "_make_datagram_transport", "self sock"),
-    (LOOP, "_make_read_pipe_transport", "self pipe"),
+    (LOOP, "_make_socket_transport", "self sock protocol waiter"),
+    (LOOP, "_make_ssl_transport", "self rawsock protocol sslcontext waiter server_side server_hostname"),
+    (LOOP, "_make_datagram_transport", "self sock protocol address waiter"),
+    (LOOP, "_make_read_pipe_transport", "self pipe protocol waiter"),
+    (LOOP, "_make_write_pipe_transport", "self pipe protocol waiter"),
     (LOOP, "_make_subprocess_transport", "self protocol args shell stdin stdout stderr bufsize"),
     (LOOP, "_start_serving", f"self protocol_factory sock sslcontext server backlog {TLS_TIMEOUTS}"),
-    (LOOP, "_accept_connection2", f"self protocol_factory conn extra sslcontext server {TLS_TIMEOUTS}"),
-    (SOCKET, "__init__", "self loop sock protocol waiter extra server"),
-    (SOCKET, "_read_ready", "self"),
-    (SOCKET, "_read_ready__on_eof", "self"),
-    (SOCKET, "_fatal_error", "self exc message"),
+    (LOOP, "_stop_serving", "self sock"),
+    (LOOP, "_sendfile_native", "self transp file offset count"),
+    (LOOP, "_sendfile_fallback", "self transp file offset count"),
+    (base_events.Server, "_attach", "self"),
+    (base_events.Server, "_detach", "self"),
     (SUBPROCESS, "__init__", "self loop protocol args shell stdin stdout stderr bufsize"),
+    (SUBPROCESS, "_start", "self args shell stdin stdout stderr bufsize"),
     (SUBPROCESS, "_connect_pipes", "self waiter"),
     (SUBPROCESS, "_process_exited", "self returncode"),
     (SUBPROCESS, "_check_proc", "self"),
@@ -49,13 +53,24 @@ FUNCTIONS = [
     (asyncio.Runner, "_on_sigint", "self signum frame main_task"),
     (base_events, "_format_handle", "handle"),
     (format_helpers, "_format_callback_source", "func args"),
+    (subprocess.Popen, "_close_pipe_fds", f"self {PIPE_ENDS}"),
+    (
+        subprocess.Popen,
+        "_execute_child",
+        "self args executable preexec_fn close_fds pass_fds cwd env startupinfo creationflags shell "
+        f"{PIPE_ENDS} restore_signals gid gids uid umask start_new_session process_group",
+    ),
 ]
 FIELDS = {
     LOOP: "_closed _current_handle _stopping _task_factory",
-    SOCKET: "_buffer _closing _conn_lost _empty_waiter _eof _protocol _sock",
+    selector_events._SelectorSocketTransport: "_sendfile_compatible _start_tls_compatible",
     SUBPROCESS: "_loop _proc",
+    subprocess.Popen: "_child_created",
+    asyncio.StreamReader: "_buffer",
+    asyncio.StreamReaderProtocol: "_stream_reader",
 }
-CLASSES = {"_SelectorSocketTransport", "_UnixSubprocessTransport"}
+CLASSES = {"_SendfileMode", "_UnixSubprocessTransport"}
+OUR_OWN = {"_transport"}  # asyncio has something else of that name.
 
 
 def private_names(path):
@@ -67,7 +82,7 @@ def private_names(path):
 
 
 def test_the_transport_classes_exist():
-    assert SOCKET and SUBPROCESS, f"asyncio has lost one of {CLASSES}"
+    assert asyncio.constants._SendfileMode and SUBPROCESS, f"asyncio has lost one of {CLASSES}"
 
 
 @pytest.mark.parametrize(("owner", "name", "parameters"), FUNCTIONS, ids=[row[1] for row in FUNCTIONS])
@@ -82,7 +97,8 @@ def test_private_fields_are_as_assumed():
         loop, (near, far) = asyncio.get_running_loop(), socket.socketpair()
         stream, _ = await loop.create_connection(asyncio.Protocol, sock=near)
         child, _ = await loop.subprocess_exec(asyncio.SubprocessProtocol, "true")
-        for instance in (loop, stream, child):
+        reader = asyncio.StreamReader()
+        for instance in (loop, stream, child, child._proc, reader, asyncio.StreamReaderProtocol(reader)):
             lost = [name for name in FIELDS[type(instance)].split() if not hasattr(instance, name)]
             assert not lost, f"{type(instance).__name__} has lost {lost}"
         stream.close()
@@ -95,7 +111,7 @@ def test_private_fields_are_as_assumed():
 
 def test_the_lists_above_are_complete():
     theirs = set().union(*map(private_names, Path(asyncio.__file__).parent.glob("*.py")))
-    listed = {name for _, name, _ in FUNCTIONS} | set(" ".join(FIELDS.values()).split()) | CLASSES
+    listed = {name for _, name, _ in FUNCTIONS} | set(" ".join(FIELDS.values()).split()) | CLASSES | OUR_OWN
     assert private_names(ROOT / "reactor/aio/_internals.py") & theirs <= listed
 
 

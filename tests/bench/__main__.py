@@ -1,12 +1,15 @@
 """Runs each contender in a process of its own, in turns, and prints figures, spreads and targets."""
 
 import argparse
+import fnmatch
+import itertools
 import json
 import os
 import resource
 import statistics
+from operator import truediv
 
-from tests.bench import coroutines, descriptors, growth, network, signals, timers  # noqa: F401
+from tests.bench import asyncio_workloads, descriptors, growth, network, signals, timers  # noqa: F401
 from tests.bench.registry import WORKLOADS, MissingPeerError, quartiles
 from tests.helpers import exit_code, fork
 
@@ -69,7 +72,13 @@ def main():
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--json", metavar="FILE", help="write every sample there")
     parser.add_argument("--chart", metavar="FILE", help="draw the ratios there")
+    parser.add_argument("--without", metavar="CONTENDER", action="append", default=[], help="leave one out")
     options = parser.parse_args()
+    for workload, contender in itertools.product(WORKLOADS.values(), options.without):
+        workload.contenders.pop(contender, None)
+    options.workloads = [
+        name for word in options.workloads for name in fnmatch.filter(WORKLOADS, word) or [word]
+    ]
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     if unknown := set(options.workloads) - set(WORKLOADS):
@@ -79,6 +88,13 @@ def main():
         print(f"{WORKLOADS[name].title} ({WORKLOADS[name].unit})", flush=True)
         results[name] = measure(WORKLOADS[name], options.rounds)
         report(WORKLOADS[name], results[name])
+    if set(asyncio_workloads.NAMES) <= set(results):
+        for peer in asyncio_workloads.LOOPS:
+            found = [results[name] for name in asyncio_workloads.NAMES]
+            if peer != "uvloop" and all(peer in each and "uvloop" in each for each in found):
+                ratios = [statistics.median(map(truediv, each[peer], each["uvloop"])) for each in found]
+                mean = statistics.geometric_mean(ratios)
+                print(f"{peer} / uvloop, the twelve: geometric mean {mean:.2f}, worst {max(ratios):.2f}")
     if options.json:
         with open(options.json, "w") as file:
             json.dump(results, file, indent=1)

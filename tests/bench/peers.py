@@ -1,8 +1,7 @@
-import asyncio
+import importlib
 import subprocess
 from pathlib import Path
 
-from reactor import aio
 from tests.bench.registry import MissingPeerError
 from tests.helpers import ROOT
 
@@ -12,16 +11,20 @@ HERE = Path(__file__).parent
 BUILD = ROOT / "build" / "bench"
 
 
-def asyncio_loop(name):
-    if name == "asyncio":
-        return asyncio.new_event_loop()
-    if name == "reactor.aio":
-        return aio.new_event_loop()
+def peer(module):
     try:
-        import uvloop
+        return importlib.import_module(module)
     except ImportError:
-        raise MissingPeerError("uvloop is not installed (pip install uvloop)") from None
-    return uvloop.new_event_loop()
+        raise MissingPeerError(f"{module} is not installed") from None
+
+
+def asyncio_loop(name):
+    """aiofastnet is not a loop: it replaces the transports of one, here uvloop's."""
+    return (
+        peer("aiofastnet").patch_loop(asyncio_loop("uvloop"))
+        if name == "aiofastnet"
+        else peer(name).new_event_loop()
+    )
 
 
 def compiled(source, *flags, needs):

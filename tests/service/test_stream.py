@@ -201,7 +201,8 @@ def test_drain_delivers_what_is_there_and_does_not_chase_the_writer(pair):
 def test_bad_input_is_named(loop, pair, tmp_path):
     stream, _ = pair
     for misuse, error, cause in [
-        (lambda: Stream(loop, os.open(tmp_path / "file", os.O_CREAT)), ValueError, "regular files"),
+        (lambda: Stream(loop, os.open(tmp_path, os.O_RDONLY)), ValueError, "directory"),
+        (lambda: Stream(loop, socket.socket(type=socket.SOCK_DGRAM).detach()), ValueError, "Datagram"),
         (lambda: stream.write("text"), TypeError, "bytes-like"),
         (lambda: stream.read_exactly(stream.limit + 1, nothing), ValueError, "limit"),
         (lambda: stream.read_exactly(0, nothing), ValueError, "at least 1"),

@@ -1,10 +1,4 @@
-def launch(
-    path: bytes,
-    argv: list[bytes],
-    env: list[bytes],
-    cwd: bytes | None,
-    descriptors: list[int],
-    group: int,
-    new_session: bool,
-) -> int:
-    """posix_spawn with no signal blocked or ignored. Returns the pid, or -errno."""
+from reactor._core.children.plan import Plan
+
+def launch(wanted: Plan) -> tuple[int, str]:
+    """Starts the program, and watches nothing. Returns the pid, or else -errno and the step that failed."""

@@ -17,7 +17,7 @@ from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.signals.source import signals_of
+    from reactor._core.native import signals_of
 
 _SWEEP_DELAY_MS = 250
 _POLL_MS = 20  # While `signal.signal` has taken SIGCHLD.

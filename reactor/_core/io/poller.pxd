@@ -18,6 +18,7 @@ cdef class FdWatcher(Watcher):
     cdef _watch(self, int fd, uint32_t interest, bint in_front=*, bint rearm=*)
     @cython.final
     cdef bint _is_registered(self) except -1
+    cdef _on_evicted(self)
     cdef int _collect(self, uint32_t events) except -1
     @cython.final
     cdef uint32_t _take(self) noexcept
@@ -76,4 +77,5 @@ cdef class Poller:
     cdef drop_closed(self)
 
 cdef int _new_epoll() except -1
-cdef Poller poller_of(LoopState loop)
+cdef inline Poller poller_of(LoopState loop):
+    return <Poller>loop._poller

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
 from reactor._core.signals.kernel import Channel
-from reactor._core.state import LoopState
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.native import before, first_at, set_before
+    from reactor._core.native import before, first_at, poller_of, set_before
 
 # An event's token has the fd in its low half. The high half is the generation of a watched fd's
 # registration, or this flag and a bit that names one of the loop's own descriptors.
@@ -70,6 +69,11 @@ class FdWatcher(Watcher):
     def _detach(self) -> None:
         self._fired = 0
         poller_of(self._loop).unwatch(self, self._token != 0)
+
+    def _on_evicted(self) -> None:
+        """Called once it has been stopped because its descriptor was closed."""
+        message = f"{self._label()} was stopped: its descriptor was closed while being watched"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def _subject(self) -> str:
         return f"fd {self._fd}"
@@ -323,8 +327,7 @@ class Poller:
                 evicted.append(watcher)
         # Last, since a warning can be an error.
         for watcher in evicted:
-            message = f"{watcher._label()} was stopped: its descriptor was closed while being watched"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            watcher._on_evicted()
 
     def _rebuild(self) -> None:
         """Replaces the set, which is the only way to be rid of a registration whose number is gone."""
@@ -379,8 +382,3 @@ class Poller:
             if first is not None and not c.is_open(first._fd):
                 closed.append(first._fd)
         self._evict(closed)
-
-
-def poller_of(loop: LoopState) -> Poller:
-    poller: Poller = loop._poller
-    return poller

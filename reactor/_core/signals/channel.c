@@ -182,6 +182,12 @@ int rx_gather(const sigset_t *signals)
     return count;
 }
 
+void rx_wake_all(void)
+{
+    for (rx_channel *channel = channels; channel; channel = channel->next)
+        wake(channel);
+}
+
 bool rx_pending(rx_channel *channel)
 {
     return channel->first != channel->end || channel->any_untold || channel->head != channel->tail;

@@ -50,6 +50,7 @@ cdef extern from "signals.h" nogil:
     cpdef bint take_interrupt "rx_take_interrupt"()
     cpdef void note_existing_threads "rx_note_existing_threads"()
     cpdef void hold "rx_hold"(int signo, bint held, bint blocked)
+    cpdef void wake_all "rx_wake_all"()
     cpdef void catch_up "rx_catch_up"()
     cpdef void force_open "rx_force_open"(int signo)
     cpdef void park "rx_park"(bint parked)

@@ -54,6 +54,7 @@ bool rx_catch(const siginfo_t *info);
 void rx_forward(rx_channel *channel, int signo);
 void rx_enqueue(const siginfo_t *info);
 int rx_gather(const sigset_t *signals);
+void rx_wake_all(void);
 bool rx_pending(rx_channel *channel);
 int rx_wait(rx_channel *channel, int epoll, struct epoll_event *events, int capacity, int timeout);
 void rx_collect(rx_channel *channel, bool readable);

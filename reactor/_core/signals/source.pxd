@@ -40,4 +40,5 @@ cdef class SignalSource:
     cdef guard_reason(self)
     cdef strategy_in_use(self)
 
-cdef SignalSource signals_of(LoopState loop)
+cdef inline SignalSource signals_of(LoopState loop):
+    return <SignalSource>loop._signals

@@ -13,11 +13,11 @@ from reactor._core.signals.claims import claims, unseen_spawns
 from reactor._core.signals.info import SignalInfo, signal_name
 from reactor._core.signals.kernel import Channel, catch_up, sigint_dispatched
 from reactor._core.signals.strategies import StrategyName
-from reactor._core.state import LoopState
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
+    from reactor._core.native import signals_of
     from reactor._core.signals.kernel import lagging
 
 _REVIEW_EVERY_MS = 500
@@ -68,6 +68,7 @@ class SignalSource:
         self.dropped = 0
         self._claims = claims()
         self._logged: str | None = None
+        wrappers.install_for_senders()
 
     def watch(self, watcher: SignalWatcher, in_front: bool) -> None:
         """Starts the watcher, and takes its signal back if `signal.signal` has it."""
@@ -160,8 +161,3 @@ class SignalSource:
         if strategy.blocks and strategy.allows_net and (unseen_spawns() or self.guard_reason()):
             return "signalfd-guarded"
         return strategy.name
-
-
-def signals_of(loop: LoopState) -> SignalSource:
-    source: SignalSource = loop._signals
-    return source

@@ -107,7 +107,7 @@ def _signal_thread(plain: Plain, /, *arguments: Any) -> Any:
     """A blocked signal that is sent to one thread stays there, unless that thread reads the signalfd."""
     claim = claims().by_signal.get(arguments[-1]) if arguments and isinstance(arguments[-1], int) else None
     if claim is None or not claim.state.held:
-        return plain(*arguments)
+        return _trip_handler(plain, *arguments)
     plain(*arguments[:-1], 0)  # Checks the other arguments, and sends nothing.
     return os.kill(os.getpid(), claim.signo)
 
@@ -117,7 +117,13 @@ def _interrupt_main(plain: Plain, signo: int = signal.SIGINT, /) -> None:
     if claim is not None and claim.state.held and claim.stand_in is not None:
         claim.stand_in(signo, None)
     else:
-        plain(signo)
+        _trip_handler(plain, signo)
+
+
+def _trip_handler(plain: Plain, /, *arguments: Any) -> None:
+    """Python's handlers run on the main thread, which may be asleep in a loop and hear nothing of this."""
+    plain(*arguments)
+    kernel.wake_all()
 
 
 def _found(module: object, **wrappers: Plain) -> list[tuple[str, Plain, Plain]]:
@@ -134,14 +140,24 @@ _unwrapped = [
         _thread, **dict.fromkeys(["start_new", "start_new_thread", "start_joinable_thread"], _start_thread)
     ),
     *_found(_signal, signal=_set_handler, getsignal=_get_handler, pthread_sigmask=_pthread_sigmask),
+]
+_unwrapped_senders = [
     *_found(_thread, interrupt_main=_interrupt_main),
     *_found(_signal, raise_signal=_signal_thread, pthread_kill=_signal_thread),
 ]
 
 
+def install_for_senders() -> None:
+    """Call when a loop is made."""
+    while _unwrapped_senders:
+        _, function, wrapper = _unwrapped_senders.pop()
+        kernel.wrap(function, partial(wrapper, kernel.plain(function)))
+
+
 def install() -> None:
     """Call before holding a signal. The wrappers stay, since a thread may keep our blocking for life."""
     with atomically:
+        install_for_senders()
         if _unwrapped:
             kernel.note_existing_threads()
         while _unwrapped:

@@ -39,7 +39,8 @@ cdef class Clocks:
     @cython.locals(clock=Clock)
     cdef list watchers(self)
 
-cdef Clocks clocks_of(LoopState loop)
+cdef inline Clocks clocks_of(LoopState loop):
+    return <Clocks>loop._clocks
 
 cdef class Alarm(HeapItem):
     cdef Clock _clock

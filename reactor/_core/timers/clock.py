@@ -11,7 +11,7 @@ from reactor._core.timers.heap import Heap, HeapItem
 
 if TYPE_CHECKING:
     from reactor._core import native as c
-    from reactor._core.native import _FIRST_CLOCK, pop_alarm
+    from reactor._core.native import _FIRST_CLOCK, clocks_of, pop_alarm
 
 
 class Clock:
@@ -108,11 +108,6 @@ class Clocks:
         for clock in self._all:
             found += clock.heap.items()
         return found
-
-
-def clocks_of(loop: LoopState) -> Clocks:
-    clocks: Clocks = loop._clocks
-    return clocks
 
 
 class Alarm(HeapItem):

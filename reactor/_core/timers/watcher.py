@@ -11,7 +11,7 @@ from reactor._core.timers.clock import Alarm
 if TYPE_CHECKING:
     from reactor._core import native as c
     from reactor._core.loop import Loop
-    from reactor._core.timers.clock import clocks_of
+    from reactor._core.native import clocks_of
 
 _CLOCKS = (time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME, time.CLOCK_REALTIME)
 

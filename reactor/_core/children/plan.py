@@ -1,0 +1,131 @@
+"""Checks the options of a program's start, and turns them into what the launcher takes."""
+
+import fcntl
+import grp
+import operator
+import os
+import pwd
+import subprocess
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from reactor._core import descriptors
+from reactor._core.io.watcher import HasFileno
+
+Text = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Stdio = int | HasFileno | None
+Environment = Mapping[str, str] | Mapping[bytes, bytes]
+
+
+class Plan:
+    """How to start a program. The options mean what they do to `subprocess.Popen`.
+
+    The last four attributes are not options of Popen's, and may be set afterwards.
+    """
+
+    def __init__(
+        self,
+        argv: Sequence[Text],
+        *,
+        executable: Text | None = None,
+        env: Environment | None = None,
+        cwd: Text | None = None,
+        process_group: int | None = None,
+        start_new_session: bool = False,
+        close_fds: bool = False,
+        pass_fds: Collection[int] = (),
+        user: int | str | None = None,
+        group: int | str | None = None,
+        extra_groups: Iterable[int | str] | None = None,
+        umask: int = -1,
+    ) -> None:
+        if isinstance(argv, str | bytes | os.PathLike):
+            raise TypeError(f"argv must be a list of arguments, such as ['ls', '-l'], not {argv!r}")
+        self.argv = [_encode(argument) for argument in argv]
+        if not self.argv:
+            raise ValueError("argv is empty: it must name a program")
+        if process_group is not None and (process_group < 0 or start_new_session):
+            raise ValueError("process_group must be 0 or a group's id, and cannot go with start_new_session")
+        if isinstance(extra_groups, str):
+            raise ValueError(f"extra_groups must be a list of groups, not {extra_groups!r}")
+        self.program = self.argv[0] if executable is None else _encode(executable)
+        self.paths = [self.program] if b"/" in self.program else _candidates(self.program, env)
+        self.env = None if env is None else [_variable(name, value) for name, value in env.items()]
+        self.cwd = None if cwd is None else _encode(cwd)
+        self.kept = sorted(set(map(_open_descriptor, pass_fds))) if pass_fds or close_fds else None
+        self.process_group = -1 if process_group is None else process_group
+        self.new_session = bool(start_new_session)
+        self.uid = -1 if user is None else _id_of("user", user, pwd.getpwnam)
+        self.gid = -1 if group is None else _id_of("group", group, grp.getgrnam)
+        self.groups = None
+        if extra_groups is not None:
+            self.groups = [_id_of("group", each, grp.getgrnam) for each in extra_groups]
+        self.umask = operator.index(umask)
+        self.stdio = [-1, -1, -1]
+        self.take_terminal = False  # Makes its stdin its controlling terminal.
+        self.mask: Iterable[int] = ()
+        self.defaulted: Iterable[int] | None = None  # If given, other ignored signals stay ignored.
+
+    def use_streams(self, streams: Sequence[Stdio], copies: ExitStack) -> None:
+        """Copies each stream to a number above 2, so that putting one in place cannot overwrite another."""
+        for number, (name, stream) in enumerate(zip(("stdin", "stdout", "stderr"), streams, strict=True)):
+            if stream == subprocess.STDOUT and name == "stderr":
+                self.stdio[number] = 1
+            elif stream is not None:
+                self.stdio[number] = _copy(name, stream, copies)
+                copies.callback(os.close, self.stdio[number])
+
+
+def _copy(name: str, stream: int | HasFileno, copies: ExitStack) -> int:
+    if stream == subprocess.STDOUT:
+        raise ValueError(f"{name} cannot be STDOUT: only stderr can")
+    if stream != subprocess.DEVNULL and isinstance(stream, int) and stream < 0:
+        raise ValueError(f"{name} must be a descriptor: for pipes, use reactor.service.Process")
+    with descriptors.explained(f"use {stream!r} as {name}"):
+        if stream == subprocess.DEVNULL:
+            stream = os.open(os.devnull, os.O_RDWR)
+            copies.callback(os.close, stream)
+        return fcntl.fcntl(stream, fcntl.F_DUPFD_CLOEXEC, 3)
+
+
+def _encode(text: Text) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:
+        raise ValueError(f"cannot pass {text!r} to a program: it contains an embedded null byte")
+    return encoded
+
+
+def _variable(name: str | bytes, value: str | bytes) -> bytes:
+    if not name or b"=" in _encode(name):
+        raise ValueError(f"{name!r} cannot be the name of an environment variable")
+    return _encode(name) + b"=" + _encode(value)
+
+
+def _candidates(name: bytes, env: Any) -> list[bytes]:
+    """The child's PATH is the one that counts."""
+    folders = (
+        os.environb.get(b"PATH", os.defpath.encode()).split(b":") if env is None else os.get_exec_path(env)
+    )
+    return [os.fsencode(folder) + b"/" + name if folder else name for folder in folders]
+
+
+def _open_descriptor(fd: int) -> int:
+    if operator.index(fd) < 0:
+        raise ValueError(f"pass_fds must hold descriptors, not {fd}")
+    with descriptors.explained(f"pass fd {fd} to a program"):
+        os.get_inheritable(fd)
+    return operator.index(fd)
+
+
+def _id_of(kind: str, who: int | str, look_up: Callable[[str], Sequence[Any]]) -> int:
+    if isinstance(who, str):
+        try:
+            return int(look_up(who)[2])
+        except KeyError:
+            raise KeyError(f"there is no {kind} called {who!r}") from None
+    if not isinstance(who, int):
+        raise TypeError(f"a {kind} is a name or a number, not {who!r}")
+    if not 0 <= who < 0xFFFFFFFF:
+        raise ValueError(f"{who} cannot be the id of a {kind}")
+    return who

@@ -1,0 +1,25 @@
+cimport cython
+from reactor._core cimport api
+from reactor._core.api cimport Loop
+from reactor._wire cimport system
+from reactor._wire.connection cimport Port
+from reactor._wire.wire cimport Receiver
+
+cdef int _OVERHEAD
+
+@cython.final
+cdef class Datagrams(Port):
+    cdef object _socket, _sender, _output
+    cdef Py_ssize_t _output_size
+    cdef system.address[1] _raw_sender, _nowhere
+    cdef int[1] _sender_changed
+    cdef bint _is_internet
+
+    @cython.locals(data=bytes)
+    cdef _read_one(self)
+    cdef send_to(self, data, to)
+    cdef bint _send_one(self, data, to) except -1
+    cdef _flush(self)
+
+@cython.locals(datagrams=Datagrams)
+cdef Datagrams open_datagrams(Loop loop, Receiver receiver, sock)

@@ -1,0 +1,65 @@
+"""The output that waits for room in the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reactor._core.api import Pointer
+    from reactor._wire import system
+    from reactor._wire.wire import frozen
+
+_SMALL = 2048  # Smaller pieces are copied together, so that each does not cost an object and an iovec.
+
+
+class WriteQueue:
+    """Large immutable pieces are kept as they are. `size` counts the bytes."""
+
+    size: int
+    _first: int  # The pieces before this one have gone.
+    _skip: int  # So has this much of it.
+
+    def __init__(self) -> None:
+        self._pieces: list[Any] = []
+
+    def add(self, data: Any, sent: int) -> None:
+        """Adds all but the first `sent` bytes."""
+        if sent > 0:
+            data = memoryview(data)[sent:]
+        self.size += len(data)
+        if len(data) >= _SMALL:
+            self._pieces.append(frozen(data))
+        elif self._pieces and type(self._pieces[-1]) is bytearray and len(self._pieces[-1]) < 32 * _SMALL:
+            self._pieces[-1] += data
+        else:
+            self._pieces.append(bytearray(data))
+
+    def add_parcel(self, parcel: Any) -> None:
+        """A parcel has a length, and sends itself: `parcel(skip)` returns a count, as `writer` does."""
+        self.size += len(parcel)
+        self._pieces.append(parcel)
+
+    def write_to(self, fd: int, how: Pointer[int], writer: Callable[[Any], int] | None) -> int:
+        """Makes one system call. Returns how much it took, or -1 if it would block."""
+        piece = self._pieces[self._first]
+        if callable(piece):
+            sent: int = piece(self._skip)
+        elif writer is not None:
+            sent = writer(memoryview(frozen(piece))[self._skip :])
+        else:
+            sent = system.transmit_many(fd, how, self._pieces, self._first, self._skip)
+        if sent > 0:
+            self._advance(sent)
+        return sent
+
+    def _advance(self, sent: int) -> None:
+        self.size -= sent
+        self._skip += sent
+        while self._first < len(self._pieces) and self._skip >= (size := len(self._pieces[self._first])):
+            self._pieces[self._first] = None
+            self._first += 1
+            self._skip -= size
+        if 2 * self._first >= len(self._pieces):
+            del self._pieces[: self._first]
+            self._first = 0

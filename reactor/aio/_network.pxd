@@ -1,0 +1,22 @@
+cimport cython
+from reactor._core cimport api
+from reactor._wire cimport system
+from reactor._wire.acceptor cimport Acceptor
+from reactor._wire.wire cimport Wire
+from reactor.aio._context cimport copy_context, enter_context, exit_context
+from reactor.aio._sockets cimport Sockets, numeric_family
+from reactor.aio._transports cimport ByteTransport, SocketBase, Transport, socket_transport, start, start_tls, tls_transport
+
+@cython.locals(transport=Transport)
+cdef _owner_of(Wire wire)
+
+cdef class Network(Sockets):
+    cdef dict _acceptors
+
+@cython.final
+cdef class _Serving(Acceptor):
+    cdef Network _owner
+    cdef object _factory, _tls, _context, _kind, _attach, _detach_from_server
+
+    @cython.locals(transport=SocketBase)
+    cdef _greet(self, int fd, peer, context)

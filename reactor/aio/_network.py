@@ -1,0 +1,233 @@
+"""Making transports: by accepting, by connecting, and by starting TLS."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import logging
+import socket
+import ssl
+from collections.abc import Callable
+from contextvars import Context
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from reactor._wire.acceptor import Acceptor
+from reactor._wire.wire import Wire
+from reactor.aio._sockets import Sockets
+from reactor.aio._transports import ByteTransport, SocketBase, Transport
+
+if TYPE_CHECKING:
+    from reactor._wire import system
+    from reactor.aio._context import copy_context, enter_context, exit_context
+    from reactor.aio._sockets import numeric_family
+    from reactor.aio._transports import socket_transport, start, start_tls, tls_transport
+
+_asyncio: Any = asyncio  # The type stubs leave some of its modules out.
+_log = logging.getLogger("asyncio")
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+_STREAM, _TCP = int(socket.SOCK_STREAM | socket.SOCK_NONBLOCK), int(socket.IPPROTO_TCP)
+
+
+class TlsOptions(NamedTuple):
+    context: ssl.SSLContext | None
+    server_side: bool
+    hostname: str | None
+    handshake_timeout: float | None
+    shutdown_timeout: float | None
+
+
+def _time_limit(name: str, seconds: float | None, default: float) -> float:
+    if seconds is not None and seconds <= 0:
+        raise ValueError(f"{name} should be a positive number, got {seconds}")
+    return default if seconds is None else seconds
+
+
+def add_tls(
+    below: ByteTransport,
+    protocol: Any,
+    options: TlsOptions,
+    waiter: Any,
+    made: bool = False,
+    early: bytes = b"",
+) -> Any:
+    """Returns the transport on `below`, with its handshake begun. If it raises, `below` is unchanged."""
+    handshake = _time_limit(
+        "ssl_handshake_timeout", options.handshake_timeout, _asyncio.constants.SSL_HANDSHAKE_TIMEOUT
+    )
+    shutdown = _time_limit(
+        "ssl_shutdown_timeout", options.shutdown_timeout, _asyncio.constants.SSL_SHUTDOWN_TIMEOUT
+    )
+    context, hostname = options.context, None if options.server_side else options.hostname or None
+    if not context:
+        if options.server_side:
+            raise ValueError("Server side SSL needs a valid SSLContext")
+        context = ssl.create_default_context()
+        context.check_hostname = hostname is not None
+    transport = tls_transport(below, protocol, context, options.server_side, hostname, shutdown)
+    start_tls(transport, waiter, handshake, made, early)
+    return transport
+
+
+def _owner_of(wire: Wire) -> object:
+    receiver = wire.receiver.face()
+    if isinstance(receiver, Transport):
+        transport = receiver
+        return transport._owner
+    return None
+
+
+class _Serving(Acceptor):
+    """One listening socket of a server."""
+
+    _owner: Network
+    _factory: Callable[[], Any]
+    _tls: TlsOptions | None
+    _context: Context
+    _kind: tuple[int, int, int]
+    _attach: Any
+    _detach_from_server: Any
+
+    def _fire(self) -> None:
+        if self._owner._may_call():
+            return self._accept_some()
+        self._deactivate()
+        self._owner._park(self)
+
+    def on_connection(self, fd: int, peer: Any) -> None:
+        context = self._context.copy()
+        enter_context(context)
+        try:
+            self._greet(fd, peer, context)
+        finally:
+            exit_context(context)
+
+    def _greet(self, fd: int, peer: Any, context: Context) -> None:
+        """All in one step, so that a server which closes meanwhile cannot strand the connection."""
+        transport = socket_transport(self._owner, None, fd, self._kind, peer, None, context)
+        protocol = None
+        try:
+            if self._attach is not None:
+                self._attach(transport)
+                transport._on_free = self._detach_from_server
+            protocol = self._factory()
+            if self._owner._debugging:
+                _log.debug("%r got a new connection from %r: %r", self.socket, peer, transport)
+            if self._tls is not None:
+                add_tls(transport, protocol, self._tls, self._watch_handshake(protocol, transport))
+                return
+            transport.set_protocol(protocol)
+        except BaseException as error:
+            transport._free()
+            if not isinstance(error, Exception):
+                raise
+            return self._report(protocol, transport, error)
+        try:
+            transport._begin()
+        except Exception as error:
+            self._owner._report_failure(None, protocol.connection_made, (transport,), error)
+
+    def _watch_handshake(self, protocol: Any, transport: SocketBase) -> Any:
+        if not self._owner._debugging:
+            return None
+        waiter = self._owner.create_future()
+        waiter.add_done_callback(partial(self._on_handshake, protocol, transport))
+        return waiter
+
+    def _on_handshake(self, protocol: Any, transport: SocketBase, waiter: asyncio.Future[None]) -> None:
+        if (error := waiter.exception()) is not None:
+            self._report(protocol, transport, error)
+
+    def _report(self, protocol: Any, transport: SocketBase, error: BaseException) -> None:
+        """asyncio speaks of these only in debug mode."""
+        if self._owner._debugging:
+            context = {"message": "Error on transport creation for incoming connection", "exception": error}
+            extras = (
+                {"transport": transport}
+                if protocol is None
+                else {"transport": transport, "protocol": protocol}
+            )
+            self._owner.call_exception_handler(context | extras)  # type: ignore[attr-defined]
+
+    def on_trouble(self, error: OSError) -> None:
+        message = "socket.accept() " + ("out of system resource" if error.errno in _SHORTAGES else "failed")
+        context = {
+            "message": message,
+            "exception": error,
+            "socket": _asyncio.trsock.TransportSocket(self.socket),
+        }
+        self._owner.call_exception_handler(context)  # type: ignore[attr-defined]
+
+
+class Network(Sockets):
+    def __cinit__(self) -> None:
+        self._acceptors: dict[Any, _Serving] = {}
+
+    def _accept_on(
+        self,
+        sock: Any,
+        factory: Any,
+        tls: TlsOptions | None,
+        context: Context | None,
+        attach: Any,
+        detach: Any,
+    ) -> None:
+        self._check_usable()
+        serving = _Serving(self._engine, sock)
+        serving._owner, serving._factory, serving._tls, serving._background = self, factory, tls, True
+        serving._context = copy_context() if context is None else context
+        serving._kind = sock.family, _STREAM, sock.proto
+        serving._attach, serving._detach_from_server = attach, detach
+        serving.set_accepting(True)
+        self._acceptors[sock] = serving
+
+    def _stop_accepting(self, sock: Any) -> None:
+        if sock in self._acceptors:
+            self._acceptors.pop(sock).set_accepting(False)
+
+    def _serves(self, watcher: Any) -> bool:
+        if isinstance(watcher, Wire):
+            return _owner_of(watcher) is self
+        if isinstance(watcher, _Serving) and watcher.socket in self._acceptors:
+            self._stop_accepting(watcher.socket)
+        return Sockets._serves(self, watcher)
+
+    def _transport_on(
+        self, sock: Any, protocol: Any, tls: TlsOptions | None, waiter: Any, context: Any
+    ) -> Any:
+        fd = sock.fileno()
+        self._check_usable()
+        self._refuse_if_transports(fd)
+        system.disable_nagle(fd)
+        transport = socket_transport(self, sock, fd, None, None, protocol, context)
+        try:
+            if tls is not None:
+                return add_tls(transport, protocol, tls, waiter)
+            start(transport, waiter)
+        except BaseException:
+            transport._free()
+            raise
+        return transport
+
+    async def create_connection(
+        self, protocol_factory: Any, host: Any = None, port: Any = None, **options: Any
+    ) -> Any:
+        """asyncio's, with a short cut for a numeric address and no options."""
+        family = 0 if options or self._debugging or type(port) is not int else numeric_family(host)
+        if not family:
+            stock: Any = asyncio.BaseEventLoop.create_connection
+            return await stock(self, protocol_factory, host, port, **options)
+        sock = socket.socket(family, _STREAM, _TCP)
+        try:
+            await self._connect(sock, (host, port))
+            protocol, waiter = protocol_factory(), self.create_future()
+            transport = self._transport_on(sock, protocol, None, waiter, None)
+        except BaseException:
+            sock.close()
+            raise
+        try:
+            await waiter
+        except BaseException:
+            transport.close()
+            raise
+        return transport, protocol

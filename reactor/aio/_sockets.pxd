@@ -1,0 +1,33 @@
+cimport cython
+from libc.stdint cimport uint32_t
+from reactor._core cimport api
+from reactor._core.api cimport FdWatcher
+from reactor._wire cimport system
+from reactor.aio._scheduler cimport Scheduler
+
+cdef int _MOST_WITHOUT_YIELDING
+
+@cython.final
+cdef class _Waiter(FdWatcher):
+    cdef object _future, _socket
+    cdef dict _table
+    cdef bint drained
+
+    cdef retire(self)
+
+cdef class Sockets(Scheduler):
+    cdef dict _read_waiters, _write_waiters
+    cdef int _streak
+    cdef int[1] _how
+
+    @cython.final
+    cdef _vet_socket(self, sock)
+    @cython.final
+    cdef bint _is_greedy(self) noexcept
+    @cython.final
+    @cython.locals(waiter=_Waiter, fd=int, table=dict)
+    cdef _Waiter _wait_for(self, sock, uint32_t interest)
+
+cpdef int numeric_family(host) except -1
+cdef _Waiter _as_waiter(found)
+cdef int _try_connect(sock, address) except -1

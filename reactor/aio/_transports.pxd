@@ -1,0 +1,72 @@
+cimport cython
+from reactor._core cimport api
+from reactor._wire cimport system
+from reactor._wire.connection cimport Connection, how_to_transfer, open_connection
+from reactor._wire.datagrams cimport Datagrams, open_datagrams
+from reactor._wire.tls cimport Tls, secure
+from reactor._wire.wire cimport Receiver, Wire
+from reactor.aio._context cimport copy_context, enter_context, exit_context
+from reactor.aio._scheduler cimport Scheduler
+
+cdef _as_bytes(data)
+
+cdef class Transport(Receiver):
+    cdef Scheduler _owner
+    cdef Wire _wire
+    cdef object _protocol, _context, _waiter, _flushed
+    cdef Py_ssize_t _high_water, _low_water
+    cdef int _writes_after_loss
+    cdef bint _buffered, _made, _closing, _lost, _paused, _writing_paused, _input_ended, _has_fd
+    cdef object __weakref__
+
+    cdef _prepare(self, Scheduler owner, protocol, context)
+    cpdef _begin(self)
+    cdef _settle_waiter(self, error)
+    cdef _failed(self, error, str message)
+    cdef _tell_protocol(self, str method)
+    cdef _lose(self, error)
+    cpdef _finish(self, error)
+    cdef _free(self)
+    cdef _finish_if_flushed(self)
+    cdef _note_lost_write(self)
+    cpdef set_protocol(self, protocol)
+    cpdef close(self)
+
+cdef class ByteTransport(Transport):
+    cdef ByteTransport _above
+    cdef bint _output_ended
+
+    cdef bint _takes(self, data) except -1
+    cpdef write(self, data)
+
+cdef class SocketBase(ByteTransport):
+    cdef object _socket, _kind, _wrapped, _peername, _sockname, _on_free
+    cdef int _fd
+
+    cpdef _raw_socket(self)
+
+cdef class TlsBase(ByteTransport):
+    cdef ByteTransport _below
+    cdef Tls _tls
+    cdef object _sslcontext, _shutdown_timeout, _shutdown_timer
+    cdef dict _facts
+
+cdef class PipeBase(ByteTransport):
+    cdef public object _pipe
+    cdef bint _reads
+
+cdef class DatagramBase(SocketBase):
+    cdef object _address
+    cdef Datagrams _datagrams
+
+@cython.locals(transport=SocketBase, connection=Connection)
+cpdef SocketBase socket_transport(Scheduler owner, sock, int fd, kind, peername, protocol, context)
+@cython.locals(transport=TlsBase)
+cpdef TlsBase tls_transport(ByteTransport below, protocol, sslcontext, bint server_side, hostname, shutdown_timeout)
+@cython.locals(transport=PipeBase, connection=Connection)
+cpdef PipeBase pipe_transport(Scheduler owner, pipe, protocol, bint reads)
+@cython.locals(transport=DatagramBase)
+cpdef DatagramBase datagram_transport(Scheduler owner, sock, protocol, address)
+cpdef start(Transport transport, waiter)
+cpdef start_tls(TlsBase transport, waiter, timeout, bint made, early_input)
+cdef _name(SocketBase transport, bint of_peer)

@@ -1,0 +1,681 @@
+"""asyncio's transports, as faces of a wire. Their messages, and what they keep quiet about, are asyncio's."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import logging
+import os
+import socket
+import ssl
+import stat
+import warnings
+import weakref
+from contextlib import suppress
+from contextvars import Context
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from reactor._core import api
+from reactor._wire.datagrams import Datagrams
+from reactor._wire.tls import Tls
+from reactor._wire.wire import Receiver, Wire
+from reactor.aio._scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from reactor._wire import system
+    from reactor._wire.connection import how_to_transfer, open_connection
+    from reactor._wire.datagrams import open_datagrams
+    from reactor._wire.tls import secure
+    from reactor.aio._context import copy_context, enter_context, exit_context
+
+_log = logging.getLogger("asyncio")
+_LEAVING = (SystemExit, KeyboardInterrupt)
+_QUIET_WRITES = 5  # So many writes to a lost connection pass without a warning.
+_Buffered, _Wrapper = asyncio.BufferedProtocol, asyncio.trsock.TransportSocket  # type: ignore[attr-defined]
+
+
+def _as_bytes(data: Any) -> Any:
+    if isinstance(data, memoryview):
+        return data.cast("B") if data.c_contiguous and data.nbytes else data.tobytes()
+    if not isinstance(data, (bytes, bytearray)):
+        raise TypeError(f"data argument must be a bytes-like object, not {type(data).__name__!r}")
+    return data
+
+
+class Transport(Receiver):
+    """What all have in common: the protocol's life, flow control and errors."""
+
+    _owner: Scheduler
+    _wire: Wire
+    _protocol: Any
+    _context: Any
+    _waiter: Any  # The future of whoever is making it.
+    _flushed: Any  # A future that waits for the output to drain. Nothing may be written while it is set.
+    _high_water: int
+    _low_water: int
+    _writes_after_loss: int
+    _buffered: bool
+    _made: bool  # The protocol has been told of the connection, and so must be told of its loss.
+    _closing: bool
+    _lost: bool
+    _paused: bool
+    _writing_paused: bool
+    _input_ended: bool
+    _has_fd: bool
+
+    def _prepare(self, owner: Scheduler, protocol: Any, context: Context | None) -> None:
+        self._owner = owner
+        self._context = copy_context() if context is None else context
+        self._low_water, self._high_water = 16384, 65536
+        self.set_protocol(protocol)
+
+    def _begin(self) -> None:
+        self._made = True
+        try:
+            self._protocol.connection_made(self)
+        finally:
+            self._settle_waiter(None)
+            if not self._closing and not self._paused:
+                self._wire.set_reading(True)
+
+    def _settle_waiter(self, error: BaseException | None) -> None:
+        waiter, self._waiter = self._waiter, None
+        if waiter is not None and not waiter.done():
+            waiter.set_result(None) if error is None else waiter.set_exception(error)
+
+    # What the wire says
+
+    def serve(self, wire: Wire) -> None:
+        owner = self._owner
+        if not owner._may_call():
+            wire.hold()
+            return owner._park(wire)
+        started = api.now(owner._engine) if owner._debugging else 0
+        enter_context(self._context)
+        try:
+            wire.work()
+        except _LEAVING:
+            raise
+        except BaseException as error:
+            context = {
+                "message": f"Exception in a callback of {self!r}",
+                "exception": error,
+                "transport": self,
+            }
+            owner.call_exception_handler(context)  # type: ignore[attr-defined]
+        finally:
+            exit_context(self._context)
+        if started:
+            owner._note_duration(self, (api.now(owner._engine) - started) / 1e9)
+
+    def on_backlog(self) -> None:
+        if not self._writing_paused and self._wire.unsent() > self._high_water:
+            self._writing_paused = True
+            self._tell_protocol("pause_writing")
+
+    def on_sent(self) -> None:
+        if self._writing_paused and self._wire.unsent() <= self._low_water:
+            self._writing_paused = False
+            self._tell_protocol("resume_writing")
+        if self._flushed is not None and not self._flushed.done() and not self._wire.unsent():
+            self._flushed.set_result(None)
+        self._finish_if_flushed()
+
+    def _tell_protocol(self, method: str) -> None:
+        try:
+            getattr(self._protocol, method)()
+        except _LEAVING:
+            raise
+        except BaseException as error:
+            self._report(error, f"protocol.{method}() failed")
+
+    def on_read_error(self, error: Exception) -> None:
+        self._failed(error, "Fatal read error on socket transport")
+
+    def on_write_error(self, error: Exception) -> None:
+        self._failed(error, "Fatal write error on socket transport")
+
+    # Ending
+
+    def _report(self, error: BaseException, message: str) -> None:
+        context = {"message": message, "exception": error, "transport": self, "protocol": self._protocol}
+        self._owner.call_exception_handler(context)  # type: ignore[attr-defined]
+
+    def _failed(self, error: BaseException, message: str) -> None:
+        if isinstance(error, _LEAVING):
+            raise error
+        if not isinstance(error, OSError):
+            self._report(error, message)
+        elif self._owner._debugging:
+            _log.debug("%r: %s", self, message, exc_info=error)
+        self._lose(error)
+
+    def close(self) -> None:
+        """Stops reading, and closes once the output has been flushed."""
+        if not self._closing:
+            self._closing = True
+            self._wire.release()
+            self._wire.set_reading(False)
+            self._finish_if_flushed()
+
+    def _finish_if_flushed(self) -> None:
+        if self._closing and not self._wire.unsent():
+            self._lose(None)
+
+    def abort(self) -> None:
+        """Closes at once, dropping the output that the kernel has not taken."""
+        self._wire.release()
+        self._lose(None)
+
+    def _lose(self, error: BaseException | None) -> None:
+        if not self._lost:
+            self._lost = self._closing = True
+            self._wire.drop()
+            self._owner._soon(self._finish, (error,), self._context)
+
+    def _finish(self, error: BaseException | None) -> None:
+        try:
+            if self._flushed is not None and not self._flushed.done():
+                self._flushed.set_exception(error or ConnectionError("Connection is closed by peer"))
+            if self._made:
+                self._protocol.connection_lost(error)
+        finally:
+            self._protocol = None
+            self._free()
+            self._settle_waiter(error)
+
+    def _free(self) -> None:
+        raise NotImplementedError
+
+    def __del__(self) -> None:
+        if self._has_fd:
+            try:
+                warnings.warn(f"unclosed transport {self!r}", ResourceWarning, stacklevel=1, source=self)
+            finally:
+                self._free()
+
+    def _note_lost_write(self) -> None:
+        self._writes_after_loss += 1
+        if self._writes_after_loss >= _QUIET_WRITES:
+            _log.warning("socket.send() raised exception.")
+
+    # The rest of asyncio's interface
+
+    def is_closing(self) -> bool:
+        return self._closing
+
+    def get_protocol(self) -> Any:
+        return self._protocol
+
+    def set_protocol(self, protocol: Any) -> None:
+        self._protocol = protocol
+        self._buffered = isinstance(protocol, _Buffered)
+
+    def is_reading(self) -> bool:
+        return not self._closing and not self._paused
+
+    def pause_reading(self) -> None:
+        if not self._closing and not self._paused:
+            self._paused = True
+            self._wire.set_reading(False)
+            if self._owner._debugging:
+                _log.debug("%r pauses reading", self)
+
+    def resume_reading(self) -> None:
+        if not self._closing and self._paused:
+            self._paused = False
+            self._wire.set_reading(self._made and not self._input_ended)
+            if self._owner._debugging:
+                _log.debug("%r resumes reading", self)
+
+    def get_write_buffer_size(self) -> int:
+        self._wire.release()
+        return self._wire.unsent()
+
+    def get_write_buffer_limits(self) -> tuple[int, int]:
+        return self._low_water, self._high_water
+
+    def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
+        if high is None:
+            high = 65536 if low is None else 4 * low
+        low = high // 4 if low is None else low
+        if not high >= low >= 0:
+            raise ValueError(f"high ({high!r}) must be >= low ({low!r}) must be >= 0")
+        self._low_water, self._high_water = int(min(low, 2**31 - 1)), int(min(high, 2**31 - 1))
+        self.on_backlog()
+
+    def __repr__(self) -> str:
+        state = (
+            " closed" if self._protocol is None and self._lost else " closing" if self._closing else " open"
+        )
+        reading, unsent = (
+            "polling" if self._wire.reading else "idle",
+            self._wire.unsent() + self._wire.gathered_size,
+        )
+        writing = f"write=<{'polling' if unsent else 'idle'}, bufsize={unsent}>"
+        return f"<{type(self).__name__}{state} fd={self._wire._fd} read={reading} {writing}>"
+
+
+class ByteTransport(Transport):
+    _above: ByteTransport | None  # The TLS transport that has taken its wire over.
+    _output_ended: bool
+
+    def lend_buffer(self) -> Any:
+        if not self._buffered or self._closing:
+            return None
+        try:
+            buffer = self._protocol.get_buffer(-1)
+            if not len(buffer):
+                raise RuntimeError("get_buffer() returned an empty buffer")
+        except BaseException as error:
+            return self._failed(error, "Fatal error: protocol.get_buffer() call failed.")
+        return buffer
+
+    def on_filled(self, count: int) -> None:
+        try:
+            self._protocol.buffer_updated(count)
+        except BaseException as error:
+            self._failed(error, "Fatal error: protocol.buffer_updated() call failed.")
+
+    def on_data(self, data: bytes) -> None:
+        if self._closing:
+            return  # TLS reads on, for the peer's close_notify.
+        try:
+            self._protocol.data_received(data)
+        except BaseException as error:
+            self._failed(error, "Fatal error: protocol.data_received() call failed.")
+
+    def on_input_end(self) -> None:
+        self._input_ended = True
+        if self._owner._debugging:
+            _log.debug("%r received EOF", self)
+        try:
+            keep_open = self._protocol.eof_received()
+        except BaseException as error:
+            return self._failed(error, "Fatal error: protocol.eof_received() call failed.")
+        if not keep_open:
+            self.close()
+
+    def write(self, data: Any) -> None:
+        if type(data) is not bytes:
+            data = _as_bytes(data)
+        if self._closing or self._output_ended or self._flushed is not None:
+            if self._takes(data):
+                self._wire.send(data)
+        elif len(data):
+            self._wire.send(data)
+
+    def _takes(self, data: Any) -> bool:
+        if self._output_ended:
+            raise RuntimeError("Cannot call write() after write_eof()")
+        if self._flushed is not None:
+            raise RuntimeError("unable to write; sendfile is in progress")
+        if self._lost and len(data):
+            self._note_lost_write()
+        return not self._lost and len(data) > 0
+
+    def writelines(self, list_of_data: Any) -> None:
+        pieces = [data if type(data) is bytes else _as_bytes(data) for data in list_of_data]
+        for data in [b"".join(pieces)] if sum(map(len, pieces)) <= 65536 else pieces:
+            self.write(data)
+
+    def can_write_eof(self) -> bool:
+        return True
+
+    def write_eof(self) -> None:
+        if not self._closing and not self._output_ended:
+            self._output_ended = True
+            self._wire.end_output()
+
+    def close(self) -> None:
+        if self._above is not None:  # The TLS on it ends with no goodbye.
+            self._above._input_ended = self._closing = True
+            return Transport.close(self._above)
+        Transport.close(self)
+
+    def _lose(self, error: BaseException | None) -> None:
+        Transport._lose(self, error) if self._above is None else self._above._lose(error)
+
+    async def _flush(self) -> None:
+        """Waits until the kernel has all of the output. Writing is refused until `_allow_writes`."""
+        if self._flushed is not None:
+            raise RuntimeError("unable to write; sendfile is in progress")
+        self._wire.release()
+        if self._lost:
+            raise ConnectionError("Connection is closed by peer")
+        self._flushed = self._owner.create_future()
+        if self._wire.unsent():
+            await self._flushed
+        else:
+            self._flushed.set_result(None)
+
+    def _allow_writes(self) -> None:
+        self._flushed = None
+
+
+class SocketBase(ByteTransport):
+    _socket: Any  # For an accepted connection, this is made only if somebody asks for it.
+    _kind: Any  # The family, type and protocol for that.
+    _wrapped: Any
+    _peername: Any
+    _sockname: Any
+    _on_free: Any
+    _fd: int
+
+    def _raw_socket(self) -> Any:
+        if self._socket is None and self._has_fd:
+            family, kind, protocol = self._kind
+            self._socket = socket.socket(family, kind, protocol, self._fd)
+        elif self._socket is None:
+            self._socket = socket.socket.__new__(socket.socket)  # It is like a closed one.
+        return self._socket
+
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        if name == "socket":
+            self._wire.release()  # The caller may be about to use the socket directly.
+            if self._wrapped is None:
+                self._wrapped = _Wrapper(self._raw_socket())
+            return self._wrapped
+        return self._peername if name == "peername" else self._sockname if name == "sockname" else default
+
+    def _free(self) -> None:
+        self._closing = self._lost = True
+        self._above = None
+        if self._has_fd:
+            self._has_fd = False
+            self._owner._forget_transport(self._fd, self)
+            system.close(self._fd) if self._socket is None else self._socket.close()
+            if self._on_free is not None:
+                self._on_free(self)
+
+
+class TlsBase(ByteTransport):
+    """It closes with a close_notify, and then waits for the peer's, discarding whatever comes before that."""
+
+    _below: ByteTransport
+    _tls: Tls
+    _sslcontext: ssl.SSLContext
+    _shutdown_timeout: float
+    _shutdown_timer: Any
+    _facts: dict[str, Any] | None
+
+    def on_secured(self) -> None:
+        session = self._tls.session
+        self._facts = {"peercert": session.getpeercert(), "cipher": session.cipher(), "ssl_object": session}
+        self._facts["compression"] = session.compression()
+        if self._made:  # By start_tls, for a protocol that has its connection already.
+            self._settle_waiter(None)
+            return self._wire.set_reading(not self._paused)
+        try:
+            self._begin()
+        except BaseException as error:
+            self._failed(error, "Fatal error: protocol.connection_made() call failed.")
+
+    def on_input_end(self) -> None:
+        self._input_ended = True
+        if self._shutdown_timer is not None:
+            self._shutdown_timer.cancel()
+        try:
+            if self._protocol.eof_received():
+                _log.warning("returning true from eof_received() has no effect when using ssl")
+        except BaseException as error:
+            return self._failed(error, "Error calling eof_received()")
+        self.close()
+        self._finish_if_flushed()
+
+    def on_read_error(self, error: Exception) -> None:
+        self._failed(error, "Fatal error on SSL protocol" if self._tls.is_secure else "SSL handshake failed")
+
+    def _takes(self, data: Any) -> bool:
+        if self._closing:
+            self._note_lost_write()
+        return not self._closing and ByteTransport._takes(self, data)
+
+    def can_write_eof(self) -> bool:
+        return False
+
+    def write_eof(self) -> None:
+        raise NotImplementedError("TLS cannot be half closed in asyncio")
+
+    def close(self) -> None:
+        if self._above is not None:
+            return ByteTransport.close(self)
+        if self._closing:
+            return
+        if not self._tls.is_secure:
+            return self._lose(None)
+        self._closing = True
+        self._wire.release() if self._tls.was_cut else self._wire.end_output()
+        if not self._input_ended and not self._lost:
+            self._wire.set_reading(True)
+            self._shutdown_timer = self._owner.call_later(self._shutdown_timeout, self._give_up)
+        self._finish_if_flushed()
+
+    def _give_up(self) -> None:
+        self._lose(TimeoutError("SSL shutdown timed out"))
+
+    def _finish_if_flushed(self) -> None:
+        if self._closing and self._input_ended and not self._lost:
+            if isinstance(self._below, TlsBase):
+                self._below._wire.end_output()
+            Transport._finish_if_flushed(self)
+
+    def _free(self) -> None:
+        self._closing = self._lost = True
+        self._above = None
+        if self._shutdown_timer is not None:
+            self._shutdown_timer.cancel()
+        self._below._free()
+
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        if name == "sslcontext":
+            return self._sslcontext
+        if self._facts is not None and name in self._facts:
+            return self._facts[name]
+        self._wire.release()
+        return self._below.get_extra_info(name, default)  # type: ignore[attr-defined]
+
+    def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
+        Transport.set_write_buffer_limits(self, 524288 if high is None and low is None else high, low)
+
+
+class PipeBase(ByteTransport):
+    _pipe: Any
+    _reads: bool
+
+    def get_extra_info(self, name: str, default: Any = None) -> Any:
+        return self._pipe if name == "pipe" else default
+
+    def _begin(self) -> None:
+        # A writer reads only to hear of the other end's close, which a terminal does not announce.
+        self._paused |= not self._reads and stat.S_ISCHR(os.fstat(self._wire._fd).st_mode)
+        ByteTransport._begin(self)
+
+    def on_data(self, data: bytes) -> None:
+        self._protocol.data_received(data)  # An exception is reported, and leaves the pipe open.
+
+    def on_input_end(self) -> None:
+        if self._owner._debugging:
+            _log.info("%r was closed by peer", self)
+        if self._reads:
+            self._owner._soon(self._protocol.eof_received, (), self._context)
+        self._lose(BrokenPipeError() if self._wire.unsent() else None)
+
+    def on_read_error(self, error: Exception) -> None:
+        if isinstance(error, OSError) and error.errno != errno.EIO:  # That is a terminal's way to end.
+            self._report(error, "Fatal read error on pipe transport")
+        self._failed(error, "Fatal read error on pipe transport")
+
+    def _takes(self, data: Any) -> bool:
+        self._note_lost_write()
+        return False
+
+    def write_eof(self) -> None:
+        self.close()
+
+    def _free(self) -> None:
+        self._has_fd = False
+        if self._pipe is not None:
+            self._pipe.close()
+
+
+class DatagramBase(SocketBase):
+    _address: Any
+    _datagrams: Datagrams
+
+    def on_datagram(self, data: bytes, sender: Any) -> None:
+        self._protocol.datagram_received(data, sender)
+
+    def on_read_error(self, error: Exception) -> None:
+        if isinstance(error, OSError):
+            self._protocol.error_received(error)
+        else:
+            self._failed(error, "Fatal error on datagram transport")
+
+    def on_write_error(self, error: Exception) -> None:
+        self.on_read_error(error)
+
+    def write(self, data: Any) -> None:
+        raise AttributeError("a datagram transport has sendto, and no write")
+
+    def sendto(self, data: Any, addr: Any = None) -> None:
+        if type(data) is not bytes:
+            data = _as_bytes(data)
+        if self._address and addr is not None and addr != self._address:
+            raise ValueError(f"Invalid address: must be None or {self._address}")
+        if self._lost:
+            return self._note_lost_write()
+        try:
+            self._datagrams.send_to(data, None if self._peername else self._address or addr)
+        except (TypeError, ValueError, OverflowError) as error:
+            self._failed(error, "Fatal write error on datagram transport")
+
+
+def _posing_as(name: str, *interfaces: type) -> Any:
+    """A `__class__` for `isinstance`. Their slots keep asyncio's classes from being real bases."""
+    likeness = type(name, interfaces, {"__module__": __name__})
+    return property(lambda _: likeness)
+
+
+# These are plain classes, so that programs can set attributes on them as they can on asyncio's.
+
+
+class SocketTransport(SocketBase):
+    __class__ = _posing_as("SocketTransport", asyncio.Transport)
+
+
+class SSLTransport(TlsBase):
+    __class__ = _posing_as("SSLTransport", asyncio.Transport)
+
+
+class ReadPipeTransport(PipeBase):
+    __class__ = _posing_as("ReadPipeTransport", asyncio.ReadTransport)
+
+
+class WritePipeTransport(PipeBase):
+    __class__ = _posing_as("WritePipeTransport", asyncio.WriteTransport)
+
+
+class DatagramTransport(DatagramBase):
+    __class__ = _posing_as("DatagramTransport", asyncio.Transport, asyncio.DatagramTransport)
+
+
+def _unless_blocked(method: Any, otherwise: Any, argument: Any) -> Any:
+    try:
+        return method(argument)
+    except (BlockingIOError, InterruptedError):
+        return otherwise
+
+
+def _name(transport: SocketBase, of_peer: bool) -> Any:
+    with suppress(OSError):
+        return transport._raw_socket().getpeername() if of_peer else transport._raw_socket().getsockname()
+
+
+def socket_transport(
+    owner: Scheduler, sock: Any, fd: int, kind: Any, peername: Any, protocol: Any, context: Context | None
+) -> SocketBase:
+    """Takes over `sock` or, if that is None, the descriptor of a socket of that `kind`."""
+    transport: SocketBase = SocketTransport()
+    transport._prepare(owner, protocol, context)
+    transport._wire = connection = open_connection(owner._engine, transport, fd, system.SOCKET)
+    connection._background = True
+    if sock is not None and type(sock) is not socket.socket:  # It may have a recv and a send of its own.
+        connection.reader = partial(_unless_blocked, sock.recv, None)
+        connection.writer = partial(_unless_blocked, sock.send, -1)
+    transport._socket, transport._fd, transport._kind, transport._has_fd = sock, fd, kind, True
+    transport._sockname = system.name(fd, False) or _name(transport, False)
+    transport._peername = peername or system.name(fd, True) or _name(transport, True)
+    owner._transports_by_fd[fd] = weakref.ref(transport)
+    return transport
+
+
+def tls_transport(
+    below: ByteTransport,
+    protocol: Any,
+    sslcontext: ssl.SSLContext,
+    server_side: bool,
+    hostname: str | None,
+    shutdown_timeout: float,
+) -> TlsBase:
+    """Takes over `below`, unless it raises. `start_tls` comes next."""
+    transport: TlsBase = SSLTransport()
+    transport._prepare(below._owner, protocol, below._context)
+    transport._wire = transport._tls = secure(below._wire, transport, sslcontext, server_side, hostname)
+    transport._wire._fd = below._wire._fd
+    transport._low_water, transport._high_water = 131072, 524288
+    transport._below, transport._sslcontext, transport._shutdown_timeout = below, sslcontext, shutdown_timeout
+    transport._writing_paused = below._writing_paused
+    below._above, below._protocol = transport, None
+    return transport
+
+
+def pipe_transport(owner: Scheduler, pipe: Any, protocol: Any, reads: bool) -> PipeBase:
+    mode = os.fstat(pipe.fileno()).st_mode
+    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or stat.S_ISCHR(mode)):
+        raise ValueError("Pipe transport is only for pipes, sockets and character devices")
+    transport: PipeBase = ReadPipeTransport() if reads else WritePipeTransport()
+    transport._prepare(owner, protocol, None)
+    transport._wire = connection = open_connection(
+        owner._engine, transport, pipe.fileno(), how_to_transfer(mode)
+    )
+    connection._background = True
+    if not reads:
+        connection.reader = _end_of_input
+    transport._pipe, transport._reads, transport._has_fd = pipe, reads, True
+    return transport
+
+
+def _end_of_input(most: int) -> bytes:
+    return b""
+
+
+def datagram_transport(owner: Scheduler, sock: Any, protocol: Any, address: Any) -> DatagramBase:
+    transport: DatagramBase = DatagramTransport()
+    transport._prepare(owner, protocol, None)
+    transport._wire = transport._datagrams = open_datagrams(owner._engine, transport, sock)
+    transport._wire._background = True
+    transport._socket, transport._fd, transport._address, transport._has_fd = (
+        sock,
+        sock.fileno(),
+        address,
+        True,
+    )
+    transport._sockname, transport._peername = _name(transport, False), _name(transport, True)
+    owner._transports_by_fd[transport._fd] = weakref.ref(transport)
+    return transport
+
+
+def start(transport: Transport, waiter: Any) -> None:
+    """On the next turn, tells the protocol, starts reading and settles `waiter`."""
+    transport._waiter = waiter
+    transport._owner._soon(transport._begin, (), transport._context)
+
+
+def start_tls(transport: TlsBase, waiter: Any, timeout: float, made: bool, early_input: Any) -> None:
+    """Begins the handshake, whose end settles `waiter`. `made` says that the protocol needs no telling."""
+    transport._waiter, transport._made = waiter, made
+    transport._tls.begin(timeout)
+    if early_input:
+        transport._tls.feed(early_input)
