@@ -23,6 +23,7 @@ cpdef Run current_run(Loop loop)
 cpdef Loop loop_for(loop, signals)
 cpdef check(Loop loop)
 cpdef check_process(Loop loop)
+cpdef bint is_usable(Loop loop) except -1
 cpdef bint is_closed(Loop loop) except -1
 cpdef bint is_inherited(Loop loop) except -1
 cpdef changed(Loop loop)

@@ -18,7 +18,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from reactor._core.children.launcher import launch
 from reactor._core.children.plan import Plan
 from reactor._core.children.reaper import ChildWatcher, checked_pid
 from reactor._core.children.spawning import spawn, start_program
@@ -31,6 +30,7 @@ from reactor._core.run import UNTIL_CALLED, UNTIL_EMPTY, UNTIL_IDLE, UNTIL_SETTL
 from reactor._core.signals.claims import claims as _claims
 from reactor._core.signals.claims import is_ignored, program_handles, set_ignored, spawns_go_unseen
 from reactor._core.signals.info import SignalInfo, signal_name, watchable
+from reactor._core.signals.kernel import own_mask
 from reactor._core.signals.pools import JobPool, job_pool, lookup_pool
 from reactor._core.signals.source import SignalWatcher
 from reactor._core.signals.strategies import STRATEGIES, StrategyName
@@ -96,6 +96,11 @@ def check(loop: Loop) -> None:
 def check_process(loop: Loop) -> None:
     """`check`, for what any thread may do."""
     loop._check_process()
+
+
+def is_usable(loop: Loop) -> bool:
+    """Whether `check_process` would pass."""
+    return loop._is_open and not loop._inherited()
 
 
 def is_closed(loop: Loop) -> bool:

@@ -10,3 +10,5 @@ cdef class _Atomically:
 cdef class PerProcess:
     cdef object _make, _value
     cdef unsigned _forks
+
+    cpdef get(self)

@@ -9,6 +9,7 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/timerfd.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -73,6 +74,17 @@ static inline int rx_set_subreaper(bool wanted)
     if (prctl(PR_GET_CHILD_SUBREAPER, &earlier) || prctl(PR_SET_CHILD_SUBREAPER, (unsigned long)wanted))
         return -errno;
     return earlier;
+}
+
+/* Reaps nothing. Returns the pid of an exited child (any, for a `pid` of 0), or else 0, or -errno. */
+static inline int rx_find_zombie(int pid)
+{
+    siginfo_t info = {0};
+    while (waitid(pid ? P_PID : P_ALL, pid, &info, WEXITED | WNOHANG | WNOWAIT)) {
+        if (errno != EINTR)
+            return -errno;
+    }
+    return info.si_pid;
 }
 
 /* Starts to fetch a watcher that is about to be used: 128 bytes, which can lie on three cache lines. */

@@ -13,7 +13,7 @@ cdef extern from "Python.h":
     """
     bint is_function "PyFunction_Check"(object)
     int code_flags "rx_code_flags"(object function)
-    unsigned long thread_id "PyThread_get_thread_ident"()
+    unsigned long thread_id "(unsigned long)pthread_self"()
     bint python_is_running "Py_IsInitialized"()
     int PyErr_ResourceWarning(object source, Py_ssize_t level, const char *format, ...) except -1
 
@@ -40,6 +40,7 @@ cdef extern from "native.h" nogil:
     uint32_t merged "rx_merged"(tally *tally, uint32_t without)
     int epoll_create1(int flags)
     int dup3(int old, int new, int flags)
+    int find_zombie "rx_find_zombie"(int pid)
     int set_subreaper "rx_set_subreaper"(bint wanted)
     void prefetch "rx_prefetch"(void *watcher)
     bint is_open "rx_is_open"(int fd)

@@ -36,6 +36,15 @@ cdef inline void unlink(Entry entry) noexcept:
     (<Entry>entry._previous)._next = entry._next
     entry._next = None
 
+@cython.nonecheck(False)
+cdef inline void splice(Entry onto, Entry source) noexcept:
+    cdef Entry first = source._next, last = <Entry>source._previous
+    first._previous = onto._previous
+    (<Entry>onto._previous)._next = first
+    onto._previous = <PyObject *>last
+    last._next = onto
+    begin_ring(source)
+
 @cython.final
 cdef class ReadyQueue:
     cdef object _by_priority

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sortedcontainers import SortedDict
 
 if TYPE_CHECKING:
-    from reactor._core.native import begin_ring, link_before, unlink
+    from reactor._core.native import begin_ring, link_before, splice, unlink
 
 
 class Entry:
@@ -78,6 +78,8 @@ class ReadyQueue:
             link_before(self._later, entry)
 
     def begin_turn(self) -> None:
+        if len(self._lanes) == 1 and self._later._next is not self._later:
+            splice(self._usual, self._later)
         while self._later._next is not self._later:
             self.push(self._later.pop())
 

@@ -58,9 +58,10 @@ class LoopState:
 
     def _nudge(self) -> None:
         """After a change that any thread may make."""
-        if self._runs_elsewhere():
+        if self._innermost is None:
+            self._changed()
+        elif self._innermost._thread != c.thread_id():
             self._waker.wake()
-        self._changed()
 
     def _update_host(self) -> None:
         raise NotImplementedError

@@ -104,9 +104,10 @@ class Watcher(Entry):
 
     def _queue_later(self) -> None:
         """To be called in the next turn. Any thread may do this."""
+        loop = self._loop
         self._activate()
-        self._loop._ready.defer(self)
-        self._loop._nudge()
+        loop._ready.defer(self)
+        loop._nudge()
 
     def _call_after_callback(self) -> bool:
         """Has `_after_callback` called once the current callback ends. Returns False if there is none."""

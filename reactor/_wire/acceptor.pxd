@@ -3,6 +3,7 @@ from reactor._core cimport api
 from reactor._core.api cimport FdWatcher, Loop
 from reactor._wire cimport system
 
+cdef object _Socket
 cdef int _ACCEPTS_IN_A_TURN
 
 cdef class Acceptor(FdWatcher):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _ACCEPTS_IN_A_TURN = 64
 _RETRY_DELAY = 0.1
+_Socket = socket.socket
 
 
 class Acceptor(FdWatcher):
@@ -62,7 +63,7 @@ class Acceptor(FdWatcher):
         self._take()
         for _ in range(_ACCEPTS_IN_A_TURN):
             try:
-                if type(self.socket) is socket.socket:
+                if type(self.socket) is _Socket:
                     fd = system.accept(self._fd, self._peer)
                     peer = None if fd < 0 else system.decode(self._peer)
                 else:  # It may have an accept of its own.
@@ -74,11 +75,11 @@ class Acceptor(FdWatcher):
                 continue
             except OSError as error:
                 return self._back_off(error)
-            if fd < 0:
+            if fd >= 0:
+                self.on_connection(fd, peer)
+            # Asking is much cheaper than an accept that fails, which has made a socket by then.
+            if fd < 0 or not self._active or not system.is_readable(self._fd):
                 self._in_trouble = False
-                return
-            self.on_connection(fd, peer)
-            if not self._active:
                 return
 
     def _back_off(self, error: OSError) -> None:

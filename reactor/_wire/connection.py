@@ -47,7 +47,9 @@ class Port(Wire):
         api.check(self._engine)
         if not self._unpollable:
             try:
-                return self._watch(self._fd, interest)
+                self._watch(self._fd, interest)
+                self._unverified = 0  # Nothing else should close it, so its first event needs no check.
+                return
             except NotPollableError:
                 self._unpollable = True
         self._interest = interest

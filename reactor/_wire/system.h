@@ -7,6 +7,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -159,6 +160,11 @@ static inline int rx_accept(int listener, rx_address *peer)
     return rx_checked(accept4(listener, &peer->any, &peer->size, SOCK_CLOEXEC | SOCK_NONBLOCK));
 }
 
+static inline int rx_is_readable(int fd)
+{
+    return poll(&(struct pollfd){fd, POLLIN, 0}, 1, 0) != 0;
+}
+
 static inline void rx_disable_nagle(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -182,7 +188,7 @@ static inline Py_ssize_t rx_transmit_to(int fd, PyObject *data, rx_address *to)
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE))
         return -2;
     int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
-    Py_ssize_t done = rx_checked(sendto(fd, view.buf, view.len, flags, &to->any, to->size));
+    Py_ssize_t done = rx_checked(sendto(fd, view.buf, view.len, flags, to->size ? &to->any : NULL, to->size));
     PyBuffer_Release(&view);
     return done;
 }

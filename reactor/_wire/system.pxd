@@ -17,6 +17,7 @@ cdef extern from "system.h":
     object decode "rx_decode"(address *raw)
     object name "rx_name"(int fd, bint of_peer)
     int accept "rx_accept"(int listener, address *peer) except -2
+    bint is_readable "rx_is_readable"(int fd)
     void disable_nagle "rx_disable_nagle"(int fd)
     bytes receive_from "rx_receive_from"(int fd, address *sender, int *changed)
     Py_ssize_t transmit_to "rx_transmit_to"(int fd, data, address *to) except -2

@@ -1,5 +1,8 @@
-# contextvars without the lookups. _context.pyi says the same to mypy.
+# CPython without the lookups. _context.pyi says the same to mypy.
 cdef extern from "Python.h":
     object copy_context "PyContext_CopyCurrent"()
+    object new_context "PyContext_New"()
+    void hide_from_collector "PyObject_GC_UnTrack"(object handle)
+    void show_to_collector "PyObject_GC_Track"(object handle)
     int enter_context "PyContext_Enter"(object context) except -1
     int exit_context "PyContext_Exit"(object context) except -1

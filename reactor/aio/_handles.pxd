@@ -1,7 +1,7 @@
 cimport cython
 from reactor._core cimport api
 from reactor._core.api cimport Alarm, FdWatcher, Loop, Prepare, Run
-from reactor.aio._context cimport copy_context, enter_context, exit_context
+from reactor.aio._context cimport copy_context, enter_context, exit_context, hide_from_collector, new_context, show_to_collector
 
 cdef extern from *:
     """
@@ -19,7 +19,7 @@ cdef class Owner:
     cdef Loop _engine
     cdef Run _own_run
     cdef Prepare _resumer
-    cdef bint _debugging
+    cdef bint _debugging, _hides_handles
     cdef list _parked
     cdef Handle _spare
 
@@ -31,6 +31,7 @@ cdef class Owner:
 cdef class Handle(Alarm):
     cdef Owner _owner
     cdef tuple _arguments
+    cdef bint _is_hidden_from_collector
     cdef object _context, _stock
 
     @cython.final
@@ -39,8 +40,13 @@ cdef class Handle(Alarm):
     cdef _call(self)
     @cython.final
     cdef _recycle(self)
+    @cython.final
+    cdef _hide_from_collector(self)
+    @cython.final
+    cdef _show_to_collector(self)
     cdef _as_stock(self)
     cpdef cancel(self)
+    cpdef get_context(self)
 
 @cython.final
 cdef class TimerHandle(Handle):

@@ -11,7 +11,15 @@ from reactor._core.api import Absent
 
 if TYPE_CHECKING:
     from reactor._core.api import Alarm, FdWatcher, Loop, Prepare, Run
-    from reactor.aio._context import copy_context, enter_context, exit_context, is_unshared
+    from reactor.aio._context import (
+        copy_context,
+        enter_context,
+        exit_context,
+        hide_from_collector,
+        is_unshared,
+        new_context,
+        show_to_collector,
+    )
 
 _ABSENT: Any = Absent()
 
@@ -23,6 +31,7 @@ class Owner:
     _own_run: Run | None  # That of `run_forever`.
     _resumer: Prepare
     _debugging: bool
+    _hides_handles: bool
     _parked: list[Any]  # What came due in a run that was not asyncio's, oldest first.
     _spare: Handle | None  # Making and freeing a handle is an eighth of a task switch.
 
@@ -52,8 +61,9 @@ class Handle(Alarm):
 
     active = callback = keep_alive = loop = name = priority = stop = _ABSENT
     _owner: Owner
+    _is_hidden_from_collector: bool
     _arguments: Any
-    _context: Any
+    _context: Any  # None stands for an empty one, so that a long queue is half as many objects to collect.
     _stock: Any  # In debug mode, asyncio's own handle for the same call: it knows where it was made.
 
     def _prepare(self, owner: Owner, callback: Any, arguments: Any, context: Context | None) -> None:
@@ -62,7 +72,9 @@ class Handle(Alarm):
         self._background = True  # asyncio runs until it is stopped. Native runs must not wait for it.
         self._callback = callback
         self._arguments = arguments
-        self._context = copy_context() if context is None else context
+        self._context = context
+        if context is None and len(context := copy_context()):
+            self._context = context
         if owner._debugging:
             self._stock = self._as_stock()
 
@@ -75,6 +87,21 @@ class Handle(Alarm):
         else:
             self._owner._park(self)
 
+    def _detach(self) -> None:
+        if self._in_heap:
+            self._clear_deadline()
+        if self._is_hidden_from_collector:
+            self._show_to_collector()
+
+    def _hide_from_collector(self) -> None:
+        """While it is queued in a running loop it cannot be garbage, and a thread can queue very many."""
+        self._is_hidden_from_collector = self._owner._hides_handles = True
+        hide_from_collector(self)
+
+    def _show_to_collector(self) -> None:
+        self._is_hidden_from_collector = False
+        show_to_collector(self)
+
     def _recycle(self) -> None:
         self._callback = self._arguments = self._context = self._stock = None
         self._owner._spare = self
@@ -83,12 +110,13 @@ class Handle(Alarm):
         if self._owner._debugging:
             return self._owner._run_debugging(self._stock or self._as_stock())
         callback, arguments = self._callback, self._arguments  # The call may cancel its own handle.
+        context = self.get_context()
         try:
-            enter_context(self._context)
+            enter_context(context)
             try:
                 callback(*arguments)
             finally:
-                exit_context(self._context)
+                exit_context(context)
         except (SystemExit, KeyboardInterrupt):
             raise
         except BaseException as error:
@@ -96,7 +124,7 @@ class Handle(Alarm):
 
     def _as_stock(self) -> Any:
         owner: Any = self._owner
-        return asyncio.Handle(self._callback, self._arguments, owner, self._context)
+        return asyncio.Handle(self._callback, self._arguments, owner, self.get_context())
 
     def cancel(self) -> None:
         """Safe on any thread, and in a forked child."""
@@ -111,6 +139,8 @@ class Handle(Alarm):
         return self._arguments is None
 
     def get_context(self) -> Context:
+        if self._context is None:
+            self._context = new_context()
         context: Context = self._context
         return context
 
@@ -131,7 +161,7 @@ class TimerHandle(Handle):
     def _as_stock(self) -> Any:
         owner: Any = self._owner
         return asyncio.TimerHandle(
-            self._deadline_given, self._callback, self._arguments, owner, self._context
+            self._deadline_given, self._callback, self._arguments, owner, self.get_context()
         )
 
     def _is_of(self, owner: Owner) -> bool:

@@ -8,14 +8,12 @@ from __future__ import annotations
 import asyncio
 import inspect
 import logging
-import os
 import signal
 import socket
 import ssl
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
 from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
@@ -24,24 +22,19 @@ from reactor._core.api import (
     Child,
     JobPool,
     Loop,
-    Plan,
     Signal,
     StrategyName,
     Watcher,
     descriptor_of,
-    launch,
     lookup_pool,
-    prepare_for_child,
 )
 from reactor.aio._network import Network, TlsOptions, add_tls
+from reactor.aio._subprocess import SubprocessTransport
 from reactor.aio._transports import SocketTransport, SSLTransport, datagram_transport, pipe_transport, start
 
 _asyncio: Any = asyncio  # The type stubs leave private names out.
 _StockLoop = _asyncio.SelectorEventLoop
-_StockSubprocess = _asyncio.unix_events._UnixSubprocessTransport
-_StockPopen: Any = subprocess.Popen
 
-_UNKNOWN_STATUS = 255  # asyncio's own.
 _SENDFILE_BLOCK = 65536
 _TLS_KEYWORDS = ("server_side", "server_hostname", "ssl_handshake_timeout", "ssl_shutdown_timeout")
 
@@ -53,87 +46,15 @@ for _transport, _mode in ((SocketTransport, "TRY_NATIVE"), (SSLTransport, "FALLB
     _transport._start_tls_compatible = True  # aiohttp asks.
 
 
-class _Popen(_StockPopen):  # type: ignore[misc]
-    """A Popen that our launcher starts, which needs no window."""
+class _AdoptedPopen(subprocess.Popen[bytes]):
+    """A Popen of a child that is running already."""
 
-    def _execute_child(self, args: Any, executable: Any, preexec_fn: None, *options: Any) -> None:
-        close_fds, pass_fds, cwd, env, _, _, shell, *ends = options[:13]
-        restore_signals, gid, gids, uid, umask, new_session, group = options[13:]
-        argv = [args] if isinstance(args, str | bytes | os.PathLike) else list(args)
-        argv = [executable or "/bin/sh", "-c", *argv] if shell else argv
-        executable = argv[0] if executable is None else executable
-        sys.audit("subprocess.Popen", executable, argv, cwd, env)
-        plan = Plan(argv, executable=executable, env=env, cwd=cwd, close_fds=close_fds, pass_fds=pass_fds)
-        plan.new_session, plan.process_group, plan.umask, plan.groups = new_session, group, umask, gids
-        plan.uid, plan.gid = -1 if uid is None else uid, -1 if gid is None else gid
-        plan.mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        plan.defaulted = (signal.SIGPIPE, signal.SIGXFSZ) if restore_signals else ()
-        with ExitStack() as copies:
-            plan.use_streams([None if fd < 0 else fd for fd in (ends[0], ends[3], ends[5])], copies)
-            pid, step = launch(plan)
-        self._close_pipe_fds(*ends)
-        if pid < 0:
-            raise OSError(-pid, os.strerror(-pid), {"cwd": cwd, "program": executable}.get(step))
+    def __init__(self, args: Any, pid: int) -> None:
+        super().__init__(args)
         self.pid, self._child_created = pid, True
 
-
-class _SubprocessTransport(_StockSubprocess):  # type: ignore[misc,valid-type]
-    """asyncio's transport on our launcher and reaper."""
-
-    def _start(self, args: Any, **options: Any) -> None:
-        # A Popen that a test or a tracer has put in its place is respected.
-        needs_python = options.get("preexec_fn") is not None or subprocess.Popen is not _StockPopen
-        self._proc = (subprocess.Popen if needs_python else _Popen)(args, **options)
-
-    async def _connect_pipes(self, waiter: object) -> None:
-        """asyncio does this in a task of its own, which can be cancelled apart. `launch` does it in line."""
-
-    async def launch(self, loop: EventLoop) -> None:
-        self._exited = asyncio.Event()
-        popen = self._proc
-        try:
-            self._child = Child(loop.loop, popen, self._on_exit).start()
-        except BaseException:
-            with popen:
-                self.close()
-            raise
-        try:
-            connected = loop.create_future()
-            await _StockSubprocess._connect_pipes(self, connected)
-            connected.result()
-            await asyncio.sleep(0)  # The protocol's connection_made is on its way.
-        except BaseException:
-            self.close()
-            for pipe in filter(None, [popen.stdin, popen.stdout, popen.stderr]):
-                pipe.close()
-            if not loop.is_closed():
-                await self._wait()
-            raise
-
-    def _on_exit(self, child: Child, returncode: int | None) -> None:
-        if self._loop.is_closed():
-            return
-        if returncode is None:
-            _log.warning(
-                "other code reaped pid %d: its returncode is given as %d", child.pid, _UNKNOWN_STATUS
-            )
-        self._process_exited(_UNKNOWN_STATUS if returncode is None else returncode)
-        self._exited.set()
-
-    async def _wait(self) -> int:
-        """Most versions of asyncio wait for the pipes too, which a grandchild may hold for ever."""
-        await self._exited.wait()
-        return int(self.get_returncode())
-
-    def send_signal(self, signo: int) -> None:
-        self._check_proc()
-        self._child.send_signal(signo)
-
-    def terminate(self) -> None:
-        self.send_signal(signal.SIGTERM)
-
-    def kill(self) -> None:
-        self.send_signal(signal.SIGKILL)
+    def _execute_child(self, *arguments: object) -> None:
+        pass
 
 
 class _Selector:
@@ -315,10 +236,11 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
         start(transport := pipe_transport(self, pipe, protocol, False), waiter)
         return transport
 
-    async def _make_subprocess_transport(self, protocol: Any, *args: Any, **options: Any) -> Any:
-        prepare_for_child(self.loop)
-        transport = _SubprocessTransport(self, protocol, *args, **options)
-        await transport.launch(self)
+    async def _make_subprocess_transport(
+        self, protocol: Any, args: Any, shell: bool, /, *streams_and_bufsize: Any, **options: Any
+    ) -> Any:
+        transport = SubprocessTransport(self, protocol, _AdoptedPopen)
+        await transport.launch(args, shell, list(streams_and_bufsize[:3]), options)
         return transport
 
     def _start_serving(

@@ -7,6 +7,8 @@ from reactor.aio._context cimport copy_context, enter_context, exit_context
 from reactor.aio._sockets cimport Sockets, numeric_family
 from reactor.aio._transports cimport ByteTransport, SocketBase, Transport, socket_transport, start, start_tls, tls_transport
 
+cdef object _Socket, _BareSocket, _STREAM, _TCP
+
 @cython.locals(transport=Transport)
 cdef _owner_of(Wire wire)
 

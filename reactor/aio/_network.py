@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _asyncio: Any = asyncio  # The type stubs leave some of its modules out.
 _log = logging.getLogger("asyncio")
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+_Socket, _BareSocket = socket.socket, socket.SocketType
 _STREAM, _TCP = int(socket.SOCK_STREAM | socket.SOCK_NONBLOCK), int(socket.IPPROTO_TCP)
 
 
@@ -214,18 +215,23 @@ class Network(Sockets):
     ) -> Any:
         """asyncio's, with a short cut for a numeric address and no options."""
         family = 0 if options or self._debugging or type(port) is not int else numeric_family(host)
-        if not family:
+        if (
+            not family or socket.socket is not _Socket
+        ):  # A test may have replaced that, to forbid connections.
             stock: Any = asyncio.BaseEventLoop.create_connection
             return await stock(self, protocol_factory, host, port, **options)
-        sock = socket.socket(family, _STREAM, _TCP)
+        kind = family, _STREAM, _TCP
+        sock = _BareSocket(*kind)
         try:
-            await self._connect(sock, (host, port))
+            peer = await self._connect(sock, (host, port))
             protocol, waiter = protocol_factory(), self.create_future()
-            transport = self._transport_on(sock, protocol, None, waiter, None)
+            system.disable_nagle(sock.fileno())
         except BaseException:
             sock.close()
             raise
+        transport = socket_transport(self, None, sock.detach(), kind, peer, protocol, None)
         try:
+            start(transport, waiter)
             await waiter
         except BaseException:
             transport.close()

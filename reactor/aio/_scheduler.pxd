@@ -14,7 +14,10 @@ cdef class Scheduler(Owner):
     cdef object _clock_follower
     cdef double _clock_offset
 
+    @cython.final
     cdef _check_usable(self)
+    @cython.locals(handle=Handle)
+    cdef _show_handles(self)
     cpdef create_future(self)
     cpdef _refuse_if_transports(self, int fd)
     cdef _forget_transport(self, int fd, transport)
@@ -23,6 +26,7 @@ cdef class Scheduler(Owner):
     cpdef _follow_clock(self, prepare)
     cdef int64_t _deadline_for(self, double when) except? -1
     @cython.locals(handle=Handle)
+    @cython.final
     cdef Handle _soon(self, callback, tuple arguments, context)
     @cython.locals(handle=TimerHandle)
     cdef TimerHandle _at(self, int64_t deadline, double when, callback, tuple arguments, context)

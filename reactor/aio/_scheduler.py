@@ -80,6 +80,8 @@ class Scheduler(Owner):
         raise NotImplementedError
 
     def _check_usable(self) -> None:
+        if self._usable and api.is_usable(self._engine):
+            return
         if not self._usable or api.is_closed(self._engine):
             raise RuntimeError("Event loop is closed")
         api.check_process(self._engine)
@@ -103,6 +105,16 @@ class Scheduler(Owner):
         finally:
             self._own_run = None
             self._stop_wanted = False
+            if self._hides_handles:
+                self._show_handles()
+
+    def _show_handles(self) -> None:
+        self._hides_handles = False
+        for watcher in api.watchers(self._engine):
+            if type(watcher) is Handle:
+                handle: Handle = watcher
+                if handle._is_hidden_from_collector:
+                    handle._show_to_collector()
 
     def _resume_parked(self, resumer: Prepare) -> None:
         if api.current_run(self._engine) is not self._own_run:
@@ -160,7 +172,10 @@ class Scheduler(Owner):
     ) -> asyncio.Handle:
         if self._debugging:
             self._vet(callback, "call_soon_threadsafe")
-        return self._soon(callback, args, context)  # type: ignore[return-value]
+        handle = self._soon(callback, args, context)
+        if self._own_run is not None and handle._active:
+            handle._hide_from_collector()
+        return handle  # type: ignore[return-value]
 
     def _soon(self, callback: Callback, arguments: tuple[Any, ...], context: Context | None) -> Handle:
         handle = Handle.__new__(Handle) if self._spare is None else self._spare

@@ -5,7 +5,8 @@ from reactor._core.api cimport FdWatcher
 from reactor._wire cimport system
 from reactor.aio._scheduler cimport Scheduler
 
-cdef int _MOST_WITHOUT_YIELDING
+cdef object _Socket, _parse
+cdef int _INET, _INET6, _MOST_WITHOUT_YIELDING
 
 @cython.final
 cdef class _Waiter(FdWatcher):

@@ -23,16 +23,17 @@ if TYPE_CHECKING:
 
 _MOST_WITHOUT_YIELDING = 32  # A socket that is always ready would otherwise starve the loop.
 _BACKLOG_RETRY = 0.01
-_Socket = socket.socket
+_Socket, _parse = socket.socket, socket.inet_pton
+_INET, _INET6 = socket.AF_INET, socket.AF_INET6
 
 
 def numeric_family(host: Any) -> int:
     """The family of an address that needs no lookup, or 0."""
     if type(host) is not str:
         return 0
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    family = _INET6 if ":" in host else _INET
     try:
-        socket.inet_pton(family, host)
+        _parse(family, host)
     except (OSError, ValueError):
         return 0
     return family
@@ -194,7 +195,8 @@ class Sockets(Scheduler):
                 address = (await lookup)[0][4]
         await self._connect(sock, address)
 
-    async def _connect(self, sock: Any, address: Any) -> None:
+    async def _connect(self, sock: Any, address: Any) -> Any:
+        """Returns the peer's address, if it has come by that."""
         if self._is_greedy():
             await asyncio.sleep(0)
         while (code := _try_connect(sock, address)) == errno.EAGAIN:
@@ -202,13 +204,14 @@ class Sockets(Scheduler):
                 _BACKLOG_RETRY
             )  # A Unix listener is full, and epoll will not say when it is not.
         if code in (errno.EINPROGRESS, errno.EINTR):
-            if system.name(sock.fileno(), True) is not None:
-                return  # On loopback it is usually complete already.
+            if (peer := system.name(sock.fileno(), True)) is not None:
+                return peer  # On loopback it is usually complete already.
             await self._until_ready(sock, api.EPOLLOUT)
             if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                 raise OSError(code, f"Connect call failed {address}")
         elif code:
             raise OSError(code, os.strerror(code))
+        return None
 
 
 def _as_waiter(found: Any) -> _Waiter | None:
@@ -216,7 +219,7 @@ def _as_waiter(found: Any) -> _Waiter | None:
 
 
 def _try_connect(sock: Any, address: Any) -> int:
-    if type(sock) is _Socket:
+    if type(sock) is _Socket or type(sock) is socket.SocketType:
         return sock.connect_ex(address)
     try:
         sock.connect(address)

@@ -8,6 +8,8 @@ from reactor._wire.wire cimport Receiver, Wire
 from reactor.aio._context cimport copy_context, enter_context, exit_context
 from reactor.aio._scheduler cimport Scheduler
 
+cdef object _Buffered, _Socket, _reference
+
 cdef _as_bytes(data)
 
 cdef class Transport(Receiver):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from reactor._wire.tls import secure
     from reactor.aio._context import copy_context, enter_context, exit_context
 
+_Socket, _reference = socket.socket, weakref.ref
 _log = logging.getLogger("asyncio")
 _LEAVING = (SystemExit, KeyboardInterrupt)
 _QUIET_WRITES = 5  # So many writes to a lost connection pass without a warning.
@@ -552,7 +553,7 @@ class DatagramBase(SocketBase):
             self._failed(error, "Fatal write error on datagram transport")
 
 
-def _posing_as(name: str, *interfaces: type) -> Any:
+def posing_as(name: str, *interfaces: type) -> Any:
     """A `__class__` for `isinstance`. Their slots keep asyncio's classes from being real bases."""
     likeness = type(name, interfaces, {"__module__": __name__})
     return property(lambda _: likeness)
@@ -562,23 +563,23 @@ def _posing_as(name: str, *interfaces: type) -> Any:
 
 
 class SocketTransport(SocketBase):
-    __class__ = _posing_as("SocketTransport", asyncio.Transport)
+    __class__ = posing_as("SocketTransport", asyncio.Transport)
 
 
 class SSLTransport(TlsBase):
-    __class__ = _posing_as("SSLTransport", asyncio.Transport)
+    __class__ = posing_as("SSLTransport", asyncio.Transport)
 
 
 class ReadPipeTransport(PipeBase):
-    __class__ = _posing_as("ReadPipeTransport", asyncio.ReadTransport)
+    __class__ = posing_as("ReadPipeTransport", asyncio.ReadTransport)
 
 
 class WritePipeTransport(PipeBase):
-    __class__ = _posing_as("WritePipeTransport", asyncio.WriteTransport)
+    __class__ = posing_as("WritePipeTransport", asyncio.WriteTransport)
 
 
 class DatagramTransport(DatagramBase):
-    __class__ = _posing_as("DatagramTransport", asyncio.Transport, asyncio.DatagramTransport)
+    __class__ = posing_as("DatagramTransport", asyncio.Transport, asyncio.DatagramTransport)
 
 
 def _unless_blocked(method: Any, otherwise: Any, argument: Any) -> Any:
@@ -601,13 +602,13 @@ def socket_transport(
     transport._prepare(owner, protocol, context)
     transport._wire = connection = open_connection(owner._engine, transport, fd, system.SOCKET)
     connection._background = True
-    if sock is not None and type(sock) is not socket.socket:  # It may have a recv and a send of its own.
+    if sock is not None and type(sock) is not _Socket:  # It may have a recv and a send of its own.
         connection.reader = partial(_unless_blocked, sock.recv, None)
         connection.writer = partial(_unless_blocked, sock.send, -1)
     transport._socket, transport._fd, transport._kind, transport._has_fd = sock, fd, kind, True
     transport._sockname = system.name(fd, False) or _name(transport, False)
     transport._peername = peername or system.name(fd, True) or _name(transport, True)
-    owner._transports_by_fd[fd] = weakref.ref(transport)
+    owner._transports_by_fd[fd] = _reference(transport)
     return transport
 
 
@@ -663,7 +664,7 @@ def datagram_transport(owner: Scheduler, sock: Any, protocol: Any, address: Any)
         True,
     )
     transport._sockname, transport._peername = _name(transport, False), _name(transport, True)
-    owner._transports_by_fd[transport._fd] = weakref.ref(transport)
+    owner._transports_by_fd[transport._fd] = _reference(transport)
     return transport
 
 

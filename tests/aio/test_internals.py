@@ -5,7 +5,7 @@ import asyncio
 import inspect
 import socket
 import subprocess
-from asyncio import base_events, format_helpers, selector_events, unix_events
+from asyncio import base_events, format_helpers, selector_events
 from pathlib import Path
 
 import pytest
@@ -13,9 +13,7 @@ import pytest
 from tests.helpers import ROOT
 
 LOOP = asyncio.SelectorEventLoop
-SUBPROCESS = getattr(unix_events, "_UnixSubprocessTransport", None)
 TLS_TIMEOUTS = "ssl_handshake_timeout ssl_shutdown_timeout"
-PIPE_ENDS = "p2cread p2cwrite c2pread c2pwrite errread errwrite"
 
 # The parameters that each has, before any optional ones that we do not pass on.
 FUNCTIONS = [
@@ -43,33 +41,20 @@ FUNCTIONS = [
     (LOOP, "_sendfile_fallback", "self transp file offset count"),
     (base_events.Server, "_attach", "self"),
     (base_events.Server, "_detach", "self"),
-    (SUBPROCESS, "__init__", "self loop protocol args shell stdin stdout stderr bufsize"),
-    (SUBPROCESS, "_start", "self args shell stdin stdout stderr bufsize"),
-    (SUBPROCESS, "_connect_pipes", "self waiter"),
-    (SUBPROCESS, "_process_exited", "self returncode"),
-    (SUBPROCESS, "_check_proc", "self"),
-    (SUBPROCESS, "_wait", "self"),
     (asyncio.Handle, "_run", "self"),
     (asyncio.Runner, "_on_sigint", "self signum frame main_task"),
     (base_events, "_format_handle", "handle"),
     (format_helpers, "_format_callback_source", "func args"),
-    (subprocess.Popen, "_close_pipe_fds", f"self {PIPE_ENDS}"),
-    (
-        subprocess.Popen,
-        "_execute_child",
-        "self args executable preexec_fn close_fds pass_fds cwd env startupinfo creationflags shell "
-        f"{PIPE_ENDS} restore_signals gid gids uid umask start_new_session process_group",
-    ),
+    (subprocess.Popen, "_execute_child", "self"),
 ]
 FIELDS = {
     LOOP: "_closed _current_handle _stopping _task_factory",
     selector_events._SelectorSocketTransport: "_sendfile_compatible _start_tls_compatible",
-    SUBPROCESS: "_loop _proc",
     subprocess.Popen: "_child_created",
     asyncio.StreamReader: "_buffer",
     asyncio.StreamReaderProtocol: "_stream_reader",
 }
-CLASSES = {"_SendfileMode", "_UnixSubprocessTransport"}
+CLASSES = {"_SendfileMode"}
 OUR_OWN = {"_transport"}  # asyncio has something else of that name.
 
 
@@ -82,7 +67,7 @@ def private_names(path):
 
 
 def test_the_transport_classes_exist():
-    assert asyncio.constants._SendfileMode and SUBPROCESS, f"asyncio has lost one of {CLASSES}"
+    assert asyncio.constants._SendfileMode, f"asyncio has lost one of {CLASSES}"
 
 
 @pytest.mark.parametrize(("owner", "name", "parameters"), FUNCTIONS, ids=[row[1] for row in FUNCTIONS])
@@ -98,7 +83,7 @@ def test_private_fields_are_as_assumed():
         stream, _ = await loop.create_connection(asyncio.Protocol, sock=near)
         child, _ = await loop.subprocess_exec(asyncio.SubprocessProtocol, "true")
         reader = asyncio.StreamReader()
-        for instance in (loop, stream, child, child._proc, reader, asyncio.StreamReaderProtocol(reader)):
+        for instance in (loop, stream, child._proc, reader, asyncio.StreamReaderProtocol(reader)):
             lost = [name for name in FIELDS[type(instance)].split() if not hasattr(instance, name)]
             assert not lost, f"{type(instance).__name__} has lost {lost}"
         stream.close()

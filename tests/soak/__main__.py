@@ -11,12 +11,21 @@ import time
 
 import reactor
 from tests.helpers import STRATEGIES, WAIT, exit_code, fork, nothing, open_fds, resident_bytes, signal_state
-from tests.soak.loads import Children, Connections, Resizes, SignalStorm, ThreadCalls, Timers, Windows
+from tests.soak.loads import (
+    Children,
+    Connections,
+    Resizes,
+    SignalStorm,
+    ThreadCalls,
+    Timers,
+    TlsEchoes,
+    Windows,
+)
 
 SAMPLES = 12
 # The net's ring takes its 2.5 MiB only as signals go through it, and each thread gets its own arena.
 MOST_GROWTH = 6 << 20
-IN_FLIGHT = 16  # Descriptors and children that are on their way in or out at any moment.
+IN_FLIGHT = 24  # Descriptors and children that are on their way in or out at any moment.
 
 
 def zombies():
@@ -34,6 +43,7 @@ def soak(strategy, seconds, connections, folder):
         "signals": SignalStorm(strategy, deadline),
         "resizes": Resizes(deadline),
         "lines": Connections(connections, f"{folder}/soak.sock", deadline),
+        "TLS connections": TlsEchoes(deadline),
         "children": Children(deadline),
         "timers": Timers(deadline),
         "calls": ThreadCalls(deadline),

@@ -10,7 +10,8 @@ import time
 from collections import Counter
 
 import reactor
-from reactor.service import Listener
+from reactor.service import Listener, connect
+from tests.certificates import contexts
 from tests.helpers import SIGNALFD_STRATEGIES, WAIT, fork, sigqueue
 
 rng = random.Random(1)
@@ -183,6 +184,50 @@ class Connections(Peer):
         self.listener.close()
         assert self.lines == self.total()
         return self.lines
+
+
+class TlsEchoes:
+    """Clients that connect, have a random block echoed, and then close or abort, all on the loop."""
+
+    AT_ONCE = 3
+
+    def __init__(self, deadline):
+        self.deadline, self.started, self.ended = deadline, 0, 0
+        self.server_context, self.client_context = contexts()
+
+    def start(self, loop):
+        self.loop = loop
+        self.listener = Listener(loop, ("127.0.0.1", 0), self.serve, ssl=self.server_context)
+        for _ in range(self.AT_ONCE):
+            self.call()
+
+    def serve(self, listener, stream):
+        stream.read_chunks(lambda _, data: stream.write(data))
+
+    def call(self):
+        self.started += 1
+        connect(self.loop, self.listener.address, self.talk, ssl=self.client_context)
+
+    def talk(self, stream, error):
+        block = rng.randbytes(rng.choice([1, 1000, 100_000]))
+
+        def check(_, echoed):
+            assert echoed == block
+            self.ended += 1
+            rng.choice([stream.close, stream.abort])()
+            if time.monotonic() < self.deadline:
+                self.call()
+
+        assert error is None
+        stream.read_exactly(len(block), check).write(block)
+
+    def done(self):
+        return self.ended >= self.started and not self.listener.connections
+
+    def audit(self):
+        self.listener.close()
+        assert self.ended == self.started
+        return self.ended
 
 
 class Children:

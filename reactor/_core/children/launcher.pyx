@@ -1,9 +1,10 @@
 """The Python face of launch.c."""
 
-from array import array
-
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.string cimport memcpy, strlen
 from posix.signal cimport sigaddset, sigemptyset, sigset_t
 from posix.types cimport gid_t
+from reactor._core.children.plan cimport Plan
 
 cdef extern from "launch.h" nogil:
     ctypedef struct rx_plan:
@@ -22,23 +23,34 @@ cdef extern from "launch.h" nogil:
     int rx_launch(const rx_plan *plan, const char **step)
 
 
-cdef void *c_array(str code, values, list kept_alive) except? NULL:
-    kept_alive.append(array(code, [*values, 0]))
-    return <void *><size_t>kept_alive[-1].buffer_info()[0]
+cdef void *memory(size_t size, list kept_alive) except NULL:
+    kept_alive.append(PyBytes_FromStringAndSize(NULL, size + sizeof(void *)))
+    return PyBytes_AS_STRING(kept_alive[-1])
 
 
-cdef char **c_strings(texts, list kept_alive) except? NULL:
-    cdef bytes text
-    kept_alive.append(list(texts))
-    return <char **>c_array("L", [<size_t><char *>text for text in kept_alive[-1]], kept_alive)
+cdef char **c_strings(list texts, list kept_alive) except NULL:
+    cdef char **strings = <char **>memory(len(texts) * sizeof(char *), kept_alive)
+    kept_alive.append(tuple(texts))
+    for index in range(len(texts)):
+        strings[index] = PyBytes_AS_STRING(<bytes?>texts[index])
+    strings[len(texts)] = NULL
+    return strings
 
 
-cdef list our_environment():
-    """libc's, which has what `os.putenv` and C code have set too."""
-    found = []
-    while environ and environ[len(found)]:
-        found.append(<bytes>environ[len(found)])
-    return found
+cdef char **our_environment(list kept_alive) except NULL:
+    """A copy of libc's, which has what `os.putenv` and C code have set too."""
+    cdef size_t count = 0, size = 0, index
+    while environ and environ[count]:
+        size += strlen(environ[count]) + 1
+        count += 1
+    cdef char **strings = <char **>memory(count * sizeof(char *) + size, kept_alive)
+    cdef char *text = <char *>(strings + count + 1)
+    for index in range(count):
+        size = strlen(environ[index]) + 1
+        strings[index] = <char *>memcpy(text, environ[index], size)
+        text += size
+    strings[count] = NULL
+    return strings
 
 
 cdef fill(sigset_t *signals, numbers):
@@ -47,19 +59,22 @@ cdef fill(sigset_t *signals, numbers):
         sigaddset(signals, signo)
 
 
-def launch(wanted):
+def launch(Plan wanted not None):
     cdef rx_plan plan
     cdef const char *step
-    cdef bytes cwd = wanted.cwd
-    cdef list alive = []
+    cdef list alive = [wanted.cwd]
     plan.paths, plan.argv = c_strings(wanted.paths, alive), c_strings(wanted.argv, alive)
-    plan.env = c_strings(our_environment() if wanted.env is None else wanted.env, alive)
-    plan.cwd = NULL if cwd is None else <char *>cwd
+    plan.env = our_environment(alive) if wanted.env is None else c_strings(wanted.env, alive)
+    plan.cwd = NULL if wanted.cwd is None else PyBytes_AS_STRING(wanted.cwd)
     plan.stdio = wanted.stdio
-    plan.kept = <int *>c_array("i", wanted.kept or (), alive)
     plan.kept_count = -1 if wanted.kept is None else len(wanted.kept)
-    plan.groups = <gid_t *>c_array("I", wanted.groups or (), alive)
+    plan.kept = <int *>memory(max(plan.kept_count, 0) * sizeof(int), alive)
+    for index in range(plan.kept_count):
+        plan.kept[index] = wanted.kept[index]
     plan.group_count = -1 if wanted.groups is None else len(wanted.groups)
+    plan.groups = <gid_t *>memory(max(plan.group_count, 0) * sizeof(gid_t), alive)
+    for index in range(plan.group_count):
+        plan.groups[index] = wanted.groups[index]
     plan.process_group, plan.umask, plan.uid, plan.gid = wanted.process_group, wanted.umask, wanted.uid, wanted.gid
     plan.new_session, plan.take_terminal = wanted.new_session, wanted.take_terminal
     plan.keep_ignored = wanted.defaulted is not None

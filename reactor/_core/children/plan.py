@@ -1,27 +1,36 @@
 """Checks the options of a program's start, and turns them into what the launcher takes."""
 
+from __future__ import annotations
+
 import fcntl
 import grp
 import operator
 import os
 import pwd
 import subprocess
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
 from reactor._core.io.watcher import HasFileno
+
+if TYPE_CHECKING:
+    from reactor._core import native as c
 
 Text = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Stdio = int | HasFileno | None
 Environment = Mapping[str, str] | Mapping[bytes, bytes]
 
+_DEVNULL, _STDOUT = subprocess.DEVNULL, subprocess.STDOUT
+_ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+_NAMES = ("stdin", "stdout", "stderr")
+
 
 class Plan:
     """How to start a program. The options mean what they do to `subprocess.Popen`.
 
-    The last four attributes are not options of Popen's, and may be set afterwards.
+    `take_terminal`, `mask` and `defaulted` are not options of Popen's, and may be set afterwards.
     """
 
     def __init__(
@@ -40,7 +49,7 @@ class Plan:
         extra_groups: Iterable[int | str] | None = None,
         umask: int = -1,
     ) -> None:
-        if isinstance(argv, str | bytes | os.PathLike):
+        if type(argv) not in (list, tuple) and isinstance(argv, str | bytes | os.PathLike):
             raise TypeError(f"argv must be a list of arguments, such as ['ls', '-l'], not {argv!r}")
         self.argv = [_encode(argument) for argument in argv]
         if not self.argv:
@@ -63,34 +72,43 @@ class Plan:
             self.groups = [_id_of("group", each, grp.getgrnam) for each in extra_groups]
         self.umask = operator.index(umask)
         self.stdio = [-1, -1, -1]
+        self._copies: list[int] = []
         self.take_terminal = False  # Makes its stdin its controlling terminal.
         self.mask: Iterable[int] = ()
         self.defaulted: Iterable[int] | None = None  # If given, other ignored signals stay ignored.
 
-    def use_streams(self, streams: Sequence[Stdio], copies: ExitStack) -> None:
-        """Copies each stream to a number above 2, so that putting one in place cannot overwrite another."""
-        for number, (name, stream) in enumerate(zip(("stdin", "stdout", "stderr"), streams, strict=True)):
-            if stream == subprocess.STDOUT and name == "stderr":
-                self.stdio[number] = 1
-            elif stream is not None:
-                self.stdio[number] = _copy(name, stream, copies)
-                copies.callback(os.close, self.stdio[number])
+    def use_streams(self, streams: Sequence[Stdio]) -> None:
+        """Call `close_copies` afterwards, even if this raises."""
+        for number in range(3):
+            stream = streams[number]
+            if stream is not None:
+                self.stdio[number] = (
+                    1 if number == 2 and stream == _STDOUT else self._copy(_NAMES[number], stream)
+                )
 
+    def _copy(self, name: str, stream: int | HasFileno) -> int:
+        """Gives it a number above 2, so that putting one stream in place cannot overwrite another."""
+        if stream == _STDOUT:
+            raise ValueError(f"{name} cannot be STDOUT: only stderr can")
+        if stream != _DEVNULL and isinstance(stream, int) and stream < 0:
+            raise ValueError(f"{name} must be a descriptor: for pipes, use reactor.service.Process")
+        if type(stream) is int and stream > 2 and c.is_open(stream):
+            return stream
+        try:
+            if stream == _DEVNULL:
+                self._copies.append(stream := os.open(os.devnull, os.O_RDWR))
+            self._copies.append(fcntl.fcntl(stream, fcntl.F_DUPFD_CLOEXEC, 3))
+        except OSError as error:
+            raise descriptors.failure(error.errno, f"use {stream!r} as {name}") from None
+        return self._copies[-1]
 
-def _copy(name: str, stream: int | HasFileno, copies: ExitStack) -> int:
-    if stream == subprocess.STDOUT:
-        raise ValueError(f"{name} cannot be STDOUT: only stderr can")
-    if stream != subprocess.DEVNULL and isinstance(stream, int) and stream < 0:
-        raise ValueError(f"{name} must be a descriptor: for pipes, use reactor.service.Process")
-    with descriptors.explained(f"use {stream!r} as {name}"):
-        if stream == subprocess.DEVNULL:
-            stream = os.open(os.devnull, os.O_RDWR)
-            copies.callback(os.close, stream)
-        return fcntl.fcntl(stream, fcntl.F_DUPFD_CLOEXEC, 3)
+    def close_copies(self) -> None:
+        while self._copies:
+            os.close(self._copies.pop())
 
 
 def _encode(text: Text) -> bytes:
-    encoded = os.fsencode(text)
+    encoded = text.encode(_ENCODING, _ERRORS) if type(text) is str else bytes(os.fsencode(text))
     if b"\0" in encoded:
         raise ValueError(f"cannot pass {text!r} to a program: it contains an embedded null byte")
     return encoded

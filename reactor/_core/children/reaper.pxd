@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 from reactor._core cimport native as c
+from reactor._core.children.table cimport Inbox, table
 from reactor._core.signals.source cimport SignalWatcher, signals_of
 from reactor._core.state cimport LoopState
 from reactor._core.timers.clock cimport Alarm
@@ -30,7 +31,8 @@ cdef class _Reminder(Alarm):
 
 @cython.final
 cdef class Reaper:
-    cdef object inbox
+    cdef Inbox inbox
+    cdef object _claim
     cdef Watcher adopter
     cdef dict _by_process
     cdef _Sigchld _sigchld

@@ -7,7 +7,7 @@ import signal
 from subprocess import Popen
 from typing import TYPE_CHECKING, Any
 
-from reactor._core.children.table import Inbox, Process, table
+from reactor._core.children.table import Inbox, Process
 from reactor._core.signals.claims import claims
 from reactor._core.signals.info import SignalInfo
 from reactor._core.signals.source import SignalWatcher
@@ -17,6 +17,7 @@ from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
+    from reactor._core.children.table import table
     from reactor._core.native import signals_of
 
 _SWEEP_DELAY_MS = 250
@@ -33,10 +34,6 @@ def checked_pid(pid: int) -> int:
     if not 0 < operator.index(pid) <= 0x7FFFFFFF:
         raise ValueError(f"cannot watch pid {pid}: it is not the id of one process")
     return pid
-
-
-def _is_unheard() -> bool:
-    return not claims().by_signal[signal.SIGCHLD].state.held
 
 
 class ChildWatcher(Watcher):
@@ -95,6 +92,7 @@ class Reaper:
         self.inbox = Inbox(signals_of(loop).channel)
         self.adopter: Watcher | None = None
         self._by_process: dict[Process, dict[int, ChildWatcher]] = {}  # Then by the watcher's id.
+        self._claim = claims().by_signal[signal.SIGCHLD]
         self._sigchld = _Sigchld()
         self._sigchld._signo = signal.SIGCHLD
         self._retry = _Reminder()  # For a search that has to wait.
@@ -116,7 +114,7 @@ class Reaper:
         self._by_process.setdefault(watcher._process, {})[id(watcher)] = watcher
         watcher._reaper = self
         watcher._activate()
-        if _is_unheard():
+        if not self._claim.state.held:
             self.look_again()
 
     def unwatch(self, watcher: ChildWatcher) -> None:
@@ -137,7 +135,7 @@ class Reaper:
             self.look_again()
             raise
         exits, self.inbox.exits = self.inbox.exits, []
-        for process in sorted(dict.fromkeys(exits), key=operator.attrgetter("pid")):
+        for process in sorted(set(exits), key=operator.attrgetter("pid")) if len(exits) > 1 else exits:
             for watcher in list(self._by_process.get(process, {}).values()):
                 watcher._queue()
         if self.adopter is not None and self.inbox.orphans:
@@ -151,11 +149,12 @@ class Reaper:
             self._sweep.is_due = False
         if self._signalled or self.inbox.suspects:
             table().probe_suspects(self.inbox)
-            self._search()
+            if table().by_pid or table().adopter is not None:
+                self._search()
             self._signalled = False
             if table().by_pid:
                 self._sweep.start(_SWEEP_DELAY_MS * c.MILLISECOND)
-            if _is_unheard() and (table().by_pid or self.adopter is not None):
+            if not self._claim.state.held and (table().by_pid or self.adopter is not None):
                 self._retry.start(_POLL_MS * c.MILLISECOND)
 
     def _search(self) -> None:

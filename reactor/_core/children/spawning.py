@@ -1,21 +1,27 @@
 """Starts programs with no window, and so with no handler even for an instant."""
 
+from __future__ import annotations
+
 import errno
 import os
 import signal
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from reactor._core import descriptors
 from reactor._core.children.launcher import launch
 from reactor._core.children.plan import Environment, Plan, Stdio, Text
-from reactor._core.children.table import table
 from reactor._core.children.watcher import Child, prepare_for_child
 from reactor._core.loop import Loop
-from reactor._core.watcher import checked_callback
+
+if TYPE_CHECKING:
+    from reactor._core.children.table import table
+    from reactor._core.watcher import checked_callback
 
 OnExit = Callable[[Child, int | None], object]
+Explain = Callable[[Plan, int, str], OSError]
 
 
 def spawn(
@@ -68,18 +74,20 @@ def _explain(plan: Plan, code: int, step: str) -> OSError:
     return descriptors.failure(code, f"start {os.fsdecode(plan.program)!r}", cause)
 
 
-def start_program(loop: Loop, plan: Plan, streams: Sequence[Stdio], on_exit: OnExit) -> Child:
-    """Carries a plan out, and watches the child. A failure leaves no process."""
-    sys.audit("reactor.spawn", plan.program, plan.argv, plan.cwd, plan.env)
+def start_program(
+    loop: Loop, plan: Plan, streams: Sequence[Stdio], on_exit: OnExit, explain: Explain | None = None
+) -> Child:
+    """Carries a plan out, and watches the child. A failure raises `explain(plan, errno, step)`."""
     checked_callback(on_exit)
-    with ExitStack() as copies:
-        plan.use_streams(streams, copies)
+    sys.audit("reactor.spawn", plan.program, plan.argv, plan.cwd, plan.env)
+    try:
+        plan.use_streams(streams)
         prepare_for_child(loop)
         # The lock keeps another thread's loop from reaping the child as an orphan before it is watched.
         with table().lock:
             pid, step = launch(plan)
             if pid < 0:
-                raise _explain(plan, -pid, step)
+                raise (explain or _explain)(plan, -pid, step)
             try:
                 table().forget_reused(pid)
                 return Child(loop, pid, on_exit).start()
@@ -88,3 +96,5 @@ def start_program(loop: Loop, plan: Plan, streams: Sequence[Stdio], on_exit: OnE
                     os.kill(pid, signal.SIGKILL)
                     os.waitpid(pid, 0)
                 raise
+    finally:
+        plan.close_copies()

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
+import resource
 import signal
 import threading
 from collections import deque
 from contextlib import suppress
 from subprocess import Popen
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
 from reactor._core.atomic import PerProcess
 from reactor._core.signals import kernel
 from reactor._core.signals.claims import is_ignored
 from reactor._core.signals.kernel import Channel
+
+if TYPE_CHECKING:
+    from reactor._core import native as c
 
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 MOST_ORPHANS = 65536
@@ -38,6 +42,7 @@ class Process:
         self.reaped = False
         self.status: int | None = None  # As waitpid gives it. None if other code took it.
         self.returncode: int | None = None
+        self.usage: resource.struct_rusage | None = None
         self.inboxes: list[Inbox] = []
 
 
@@ -54,12 +59,10 @@ class ProcessTable:
                 process.inboxes.append(inbox)
                 self._finish(process, None, None)
                 return process
-            try:
-                # The child stays a zombie until the loop's turn, as its parent may expect.
-                exited = os.waitid(os.P_PID, pid, _PEEK) is not None
-            except ChildProcessError as error:
+            exited = c.find_zombie(pid)  # It stays one until the loop's turn, as its parent may expect.
+            if exited < 0:
                 cause = "it is not a child of this process, or has already been reaped"
-                raise descriptors.failure(error.errno, f"watch pid {pid}", cause) from None
+                raise descriptors.failure(-exited, f"watch pid {pid}", cause)
             process = self.by_pid.setdefault(pid, Process(pid))
             process.popen = process.popen or popen
             if inbox not in process.inboxes:
@@ -86,16 +89,16 @@ class ProcessTable:
         with self.lock:
             while reaper.suspects:
                 if (process := self.by_pid.get(reaper.suspects.pop())) is not None:
-                    self._probe(process, reaper)
+                    self._probe(process, reaper, True)
 
     def search(self, reaper: Inbox) -> int:
         """Signals merge, so one SIGCHLD may stand for any number of children. Returns how many it reaped."""
         reaped = 0
         with self.lock:
-            while (pid := _first_zombie()) is not None:
+            while (pid := c.find_zombie(0)) > 0:
                 process = self.by_pid.get(pid)
                 if process is not None:
-                    gone = self._probe(process, reaper)
+                    gone = self._probe(process, reaper, True)
                 else:
                     gone = self.adopter is not None and self._adopt(pid, self.adopter)
                 if not gone:  # Somebody else's zombie is at the head, and hides any behind it.
@@ -107,14 +110,15 @@ class ProcessTable:
         with self.lock:
             return sum([self._probe(process, reaper, patient) for process in list(self.by_pid.values())])
 
-    def _probe(self, process: Process, reaper: Inbox, patient: bool = True) -> bool:
+    def _probe(self, process: Process, reaper: Inbox, patient: bool) -> bool:
         """Reaps the process if it has exited, and returns whether it is gone."""
         popen = process.popen
         try:
             if popen is None:
-                pid, status = os.waitpid(process.pid, os.WNOHANG)
+                pid, status, usage = os.wait4(process.pid, os.WNOHANG)
                 if not pid:
                     return False
+                process.usage = usage
             else:
                 # The Popen must do the reaping: to one that finds its child gone, the status is 0.
                 result = os.waitid(os.P_PID, process.pid, _PEEK)
@@ -155,11 +159,7 @@ class ProcessTable:
 
     def send_signal(self, process: Process, signo: int) -> bool:
         with self.lock:
-            if process.reaped:
-                return False
-            try:
-                os.waitid(os.P_PID, process.pid, _PEEK)
-            except ChildProcessError:
+            if process.reaped or c.find_zombie(process.pid) < 0:
                 return False
             os.kill(process.pid, signo)
             return True
@@ -171,14 +171,6 @@ _table = PerProcess(ProcessTable)
 def table() -> ProcessTable:
     processes: ProcessTable = _table.get()
     return processes
-
-
-def _first_zombie() -> int | None:
-    try:
-        result = os.waitid(os.P_ALL, 0, _PEEK)
-    except ChildProcessError:
-        return None
-    return None if result is None else result.si_pid
 
 
 def _wait_status(result: os.waitid_result) -> int:

@@ -1,5 +1,6 @@
 from reactor._core cimport native as c
 from reactor._core.children.reaper cimport ChildWatcher, Reaper, checked_pid, reaper_of
+from reactor._core.children.table cimport table
 from reactor._core.state cimport checked_loop
 from reactor._core.watcher cimport Watcher
 

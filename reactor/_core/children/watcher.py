@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import resource
 from collections.abc import Callable
 from subprocess import Popen
 from typing import TYPE_CHECKING, Any, Self
 
 from reactor._core import descriptors
 from reactor._core.children.reaper import ChildWatcher, Reaper
-from reactor._core.children.table import table
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
     from reactor._core.children.reaper import checked_pid, reaper_of
+    from reactor._core.children.table import table
     from reactor._core.loop import Loop
     from reactor._core.state import checked_loop
 
@@ -61,6 +62,11 @@ class Child(ChildWatcher):
     def returncode(self) -> int | None:
         """What the callback gets. It is None until the child has been reaped."""
         return None if self._process is None else self._process.returncode
+
+    @property
+    def usage(self) -> resource.struct_rusage | None:
+        """What the child and its reaped children used. None until the exit, and for a `Popen`."""
+        return None if self._process is None else self._process.usage
 
 
 def prepare_for_child(loop: Loop) -> None:

@@ -76,7 +76,9 @@ def lagging() -> bool:
     """Whether this thread has yet to follow a `hold`."""
 
 def catch_up() -> None: ...
-def own_mask() -> set[int]: ...
+def own_mask() -> set[int]:
+    """What the program itself has blocked on this thread."""
+
 def set_own_mask(signals: Iterable[int]) -> None: ...
 def force_open(signo: int) -> None:
     """Unblocks it here for as long as we hold it, whatever the program's own mask says."""

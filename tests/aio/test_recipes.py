@@ -1,0 +1,110 @@
+"""The manual's recipes for servers, and the ways to adopt the loop without editing a program."""
+
+import asyncio
+import http.client
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import pytest
+
+from reactor import aio
+from tests.helpers import ROOT, WAIT, output_of, signal_set
+
+APP = """
+import asyncio, os
+import reactor.aio
+from aiohttp import web
+
+def whoami():
+    return f"{os.getpid()} {reactor.aio.native_loop().signals}\\n".encode()
+
+async def asgi_app(scope, receive, send):
+    if scope["type"] == "http":
+        await send({"type": "http.response.start", "status": 200})
+        await send({"type": "http.response.body", "body": whoami(), "more_body": True})
+        await asyncio.sleep(0.3)
+        await send({"type": "http.response.body", "body": b"finished"})
+
+async def handle(request):
+    await (response := web.StreamResponse()).prepare(request)
+    await response.write(whoami())
+    await asyncio.sleep(0.3)
+    await response.write(b"finished")
+    return response
+
+web_app = web.Application()
+web_app.router.add_get("/", handle)
+"""
+RECIPES = dict(
+    re.findall(r"### (\w+)\n.*?```py\n(.*?)```", (ROOT / "docs/asyncio.md").read_text(), re.DOTALL)
+)
+
+
+def get(port):
+    deadline = time.monotonic() + WAIT
+    while True:
+        try:
+            (client := http.client.HTTPConnection("127.0.0.1", port)).request("GET", "/")
+            return client, client.getresponse()
+        except ConnectionRefusedError:  # No event says that another process has begun to listen.
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+
+@pytest.mark.parametrize("server", ["aiohttp", "uvicorn", "hypercorn", "gunicorn"])
+def test_a_recipe_serves_with_no_handler_and_ends_gracefully(server, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    file = "gunicorn.conf.py" if server == "gunicorn" else "serve.py"
+    (tmp_path / "app.py").write_text(APP)
+    (tmp_path / file).write_text(RECIPES[server].replace("8000", str(port)))
+    arguments = ["-m", "gunicorn", "app:web_app"] if server == "gunicorn" else [file]
+    with subprocess.Popen([sys.executable, *arguments], cwd=tmp_path) as process:
+        try:
+            client, response = get(port)
+            pid, strategy = response.readline().split()
+            caught = signal_set("SigCgt", Path(f"/proc/{int(pid)}/status").read_text())
+        finally:
+            process.terminate()
+        assert response.read() == b"finished"
+        client.close()
+    assert (process.returncode, strategy) == (0, b"signalfd")
+    assert not caught & {signal.SIGTERM, signal.SIGINT}
+
+
+UNCHANGED = """
+import asyncio, sys, sibling
+async def main():
+    print(type(asyncio.get_running_loop()).__module__, __name__, *sys.argv[1:])
+asyncio.run(main())
+sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("how", [["folder/program.py"], ["-m", "program"]])
+def test_an_unchanged_program_runs_on_this_loop(how, tmp_path):
+    (folder := tmp_path / "folder").mkdir()
+    (folder / "program.py").write_text(UNCHANGED)
+    (folder / "sibling.py").touch()
+    command = [sys.executable, "-W", "error", "-m", "reactor.aio", *how, "-x", "y"]
+    done = subprocess.run(command, cwd=folder if "-m" in how else tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (3, "reactor.aio._internals __main__ -x y\n", "")
+
+
+@pytest.mark.parametrize(("arguments", "cause"), [([], "usage"), (["-m"], "usage"), (["no.py"], "'no.py'")])
+def test_a_missing_program_is_named(arguments, cause):
+    with pytest.raises(AssertionError, match=cause):
+        output_of([sys.executable, "-m", "reactor.aio", *arguments])
+
+
+def test_the_policy_makes_our_loops():
+    warnings.simplefilter("ignore", DeprecationWarning)
+    asyncio.set_event_loop_policy(aio.EventLoopPolicy())
+    assert asyncio.run(asyncio.sleep(0, True)) and isinstance(loop := asyncio.new_event_loop(), aio.EventLoop)
+    loop.close()
