@@ -3,6 +3,7 @@
 import os
 import shlex
 from pathlib import Path
+from sysconfig import get_config_var
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -36,6 +37,10 @@ class IncrementalBuild(build_ext):
         self.parallel = os.cpu_count()
         if self.inplace:
             self.build_lib, self.build_temp = "build/inplace", "build/objects"
+            current = {self.get_ext_fullpath(extension.name) for extension in self.extensions}
+            for built in PACKAGE.rglob(f"*{get_config_var('EXT_SUFFIX')}"):
+                if str(built.resolve()) not in map(os.path.realpath, current):
+                    built.unlink()  # It would hide a module that is no longer compiled.
         super().run()
 
 

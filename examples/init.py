@@ -3,12 +3,15 @@
 Forwards signals to the command, reaps whatever is orphaned, and exits with the command's status.
 """
 
+import os
 import signal
 import sys
 
 import reactor
 
-FORWARDED = "SIGHUP SIGINT SIGQUIT SIGTERM SIGUSR1 SIGUSR2 SIGWINCH SIGCONT".split()  # noqa: SIM905
+FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}  # These cannot wait for a loop.
+FORWARDED = signal.valid_signals() - FAULTS - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}
+SUSPENDING = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 SI_KERNEL = 0x80
 
 
@@ -19,12 +22,14 @@ def main(command: list[str]) -> int:
             # A terminal sends Ctrl-C to the whole foreground group, so the command has it already.
             if info.code != SI_KERNEL or info.signo == signal.SIGHUP:
                 child.send_signal(info.signo)
+            elif info.signo in SUSPENDING:  # The shell waits for us to stop too.
+                os.kill(os.getpid(), signal.SIGSTOP)
 
         def on_orphan(watcher: reactor.Orphans, pid: int, returncode: int) -> None:
             print(f"init: reaped orphan {pid}, which exited with {returncode}", file=sys.stderr)
 
-        for name in FORWARDED:
-            reactor.Signal(loop, signal.Signals[name], forward).start()
+        for signo in FORWARDED:
+            reactor.Signal(loop, signo, forward).start()
         # PID 1 gets orphans anyway. Anywhere else, it takes a subreaper.
         reactor.Orphans(loop, on_orphan).start(subreaper=True)
         try:

@@ -12,8 +12,6 @@ import signal
 import sys
 import time
 import tomllib
-from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 import reactor
@@ -57,19 +55,17 @@ def read_spec(name: str, table: Any) -> Spec:
 class Log:
     """Standard output. A reader that stalls costs lines, beyond 16 MiB of them, but never stops the loop."""
 
-    stream: Stream | None = None
+    stream: Stream
     dropped = 0
 
     def open(self, loop: reactor.Loop) -> None:
-        with suppress(ValueError):  # A regular file, which never stalls.
-            self.stream = Stream(loop, os.dup(sys.stdout.fileno()))
-            self.stream.keep_alive, self.stream.on_drain = False, self.on_drain
+        self.stream = Stream(loop, os.dup(sys.stdout.fileno()))
+        self.stream.keep_alive, self.stream.on_drain = False, self.on_drain
 
     def __call__(self, name: str, text: str | bytes) -> None:
-        write = partial(os.write, sys.stdout.fileno()) if self.stream is None else self.stream.write
         for line in os.fsencode(text).splitlines() or [b""]:
             try:
-                write(b"[%s] %s\n" % (os.fsencode(name), line))
+                self.stream.write(b"[%s] %s\n" % (os.fsencode(name), line))
             except (OSError, BufferError):  # Losing the log is no reason to lose the services.
                 self.dropped += 1
 
@@ -79,10 +75,9 @@ class Log:
         self.dropped = 0
 
     def close(self, loop: reactor.Loop) -> None:
-        if self.stream is not None:
-            self.stream.keep_alive, self.stream.idle_timeout = True, 1
-            self.stream.close()
-            loop.run()
+        self.stream.keep_alive, self.stream.idle_timeout = True, 1
+        self.stream.close()
+        loop.run()
 
 
 log = Log()
@@ -114,10 +109,9 @@ class Service:
         if self.wanted is None:
             return
         self.spec, self.started = self.wanted, time.monotonic()
-        env = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
         try:
             self.process = Process(
-                self.loop, self.spec.command, self.on_exit, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=env
+                self.loop, self.spec.command, self.on_exit, stdin=DEVNULL, stdout=PIPE, stderr=PIPE
             )
         except OSError as error:
             return self.retry(f"failed: {error.strerror}")

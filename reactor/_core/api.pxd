@@ -1,4 +1,5 @@
 from libc.stdint cimport int64_t
+cimport cython
 from reactor._core.children.reaper cimport ChildWatcher, checked_pid
 from reactor._core.io.poller cimport FdWatcher
 from reactor._core.io.watcher cimport descriptor_of
@@ -33,3 +34,5 @@ cpdef list watchers(Loop loop)
 cpdef list watchers_of(Loop loop, int fd)
 cpdef int64_t next_due(Loop loop, type kind) except? -1
 cpdef bint owned_elsewhere(Loop loop, int signo) except -1
+@cython.locals(watcher=Watcher)
+cpdef hide(helper)

@@ -16,7 +16,7 @@ flag, Pointer  C's bool, and the type of a pointer for mypy.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from reactor._core.children.plan import Plan
 from reactor._core.children.reaper import ChildWatcher, checked_pid
@@ -60,6 +60,8 @@ if TYPE_CHECKING:
     from reactor._core.native import poller_of as _poller_of
     from reactor._core.native import signals_of as _signals_of
     from reactor._core.state import checked_loop as _checked_loop
+
+_W = TypeVar("_W", bound="Watcher")
 
 # Cython keeps a class that api.pxd names out of the module's namespace, where plain Python looks for it.
 for _class in (Alarm, ChildWatcher, FdWatcher, Loop, Prepare, Run, SignalWatcher, Watcher):
@@ -150,3 +152,10 @@ def next_due(loop: Loop, kind: type) -> int:
 def owned_elsewhere(loop: Loop, signo: int) -> bool:
     """Whether another loop watches the signal."""
     return bool(_claims().by_signal[signo].channels) and signo not in _signals_of(loop).by_signal
+
+
+def hide(helper: _W) -> _W:
+    """Makes a stopped watcher a part of something else: it keeps no run going, and is not described."""
+    watcher: Watcher = helper
+    watcher._background = watcher._hidden = True
+    return helper

@@ -4,6 +4,7 @@ import operator
 import os
 import re
 import socket
+from functools import lru_cache
 from typing import Any
 
 Address = tuple[str, int] | str | bytes | os.PathLike[str]
@@ -37,3 +38,19 @@ def about(error: OSError, action: str, address: Address) -> OSError:
 def disable_nagle(sock: socket.socket) -> None:
     if sock.family in (socket.AF_INET, socket.AF_INET6):
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def check_numeric(address: Any) -> None:
+    """`sendto` would look a name up, and block the loop."""
+    if not isinstance(address, tuple) or len(address) < 2 or not isinstance(address[0], str):
+        raise TypeError(f"an address is a tuple (host, port), not {address!r}")
+    if not (_is_numeric(address[0]) and 0 <= operator.index(address[1]) <= 0xFFFF):
+        raise ValueError(f"cannot send to {address!r}: that needs a numeric host, and a port up to 65535")
+
+
+@lru_cache(maxsize=1024)
+def _is_numeric(host: str) -> bool:
+    try:
+        return host == "<broadcast>" or bool(socket.getaddrinfo(host, 0, flags=socket.AI_NUMERICHOST))
+    except socket.gaierror:
+        return False

@@ -79,3 +79,40 @@ def bind_unix(
     else:
         undo.callback(SocketFile(sock, path, backlog, mode).remove)
     return sock
+
+
+def datagram_socket(
+    address: Address | socket.socket | int, mode: int | None, undo: ExitStack
+) -> socket.socket:
+    """Binds the first address of the host that this machine has, or takes a given socket. `undo` closes it."""
+    if mode is not None and isinstance(address, tuple | socket.socket | int):
+        raise ValueError("mode is for a socket file that the Datagram makes itself")
+    if isinstance(address, socket.socket | int):
+        sock = socket.socket(fileno=address) if isinstance(address, int) else address
+        if sock.type == socket.SOCK_STREAM:
+            fd = sock.detach() if isinstance(address, int) else sock.fileno()
+            raise ValueError(f"fd {fd} is a stream socket, which needs Stream or Listener")
+        undo.enter_context(sock)
+    else:
+        try:
+            sock = _bind_first(endpoints(address, socket.AI_PASSIVE), mode, undo)
+        except OSError as error:
+            raise about(error, "bind to", address) from None
+    sock.setblocking(False)
+    return sock
+
+
+def _bind_first(found: list[Endpoint], mode: int | None, undo: ExitStack) -> socket.socket:
+    (family, endpoint), *others = found
+    if family == socket.AF_UNIX:
+        return bind_unix(endpoint, socket.SOCK_DGRAM, None, mode, undo)
+    try:
+        with ExitStack() as made:
+            sock = made.enter_context(socket.socket(family, socket.SOCK_DGRAM))
+            sock.bind(endpoint)
+            undo.push(made.pop_all())
+            return sock
+    except OSError as error:
+        if error.errno not in _NO_SUCH_FAMILY or not others:
+            raise
+    return _bind_first(others, mode, undo)

@@ -1,50 +1,124 @@
-"""An inotify descriptor.
+"""A loop's one inotify descriptor, and its view of the mount table.
 
-linuxfd's class for it fails on an overflow and on names that are not UTF-8, so this reads the events itself.
+linuxfd's class for inotify fails on an overflow, and takes only UTF-8 paths, so this does both itself.
 """
 
+import ctypes
 import errno
 import os
+import re
 import struct
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+from weakref import WeakValueDictionary
 
+import linuxfd
 from linuxfd import inotify_c
 
+from reactor import URGENT, Io, Loop
+from reactor._core.api import hide
+
+MOUNTED = 1 << 32  # No mask of inotify's. The event's name is the mount point.
+
 _HEADER = struct.Struct("iIII")
+_MASK_ADD = 0x20000000
 _LIMITS = {
     errno.EMFILE: "too many open files, or fs.inotify.max_user_instances is reached",
     errno.ENOSPC: "fs.inotify.max_user_watches is reached",
 }
+_add_watch = ctypes.CDLL(None, use_errno=True).inotify_add_watch
 
 
-def _explained(error: OSError, path: str) -> OSError:
-    return OSError(error.errno, f"cannot watch {path!r}: {_LIMITS.get(error.errno or 0, error.strerror)}")
+class Event(NamedTuple):
+    watch: int
+    mask: int
+    name: str
+
+
+Sink = Callable[[list[Event]], None]
+
+
+def _explained(code: int | None, path: str) -> OSError:
+    return OSError(code, f"cannot watch {path!r}: {_LIMITS.get(code or 0) or os.strerror(code or 0)}")
 
 
 class Inotify:
-    def __init__(self, purpose: str) -> None:
-        try:
-            fd = inotify_c.inotify_init(inotify_c.IN_NONBLOCK | inotify_c.IN_CLOEXEC)
-        except OSError as error:
-            raise _explained(error, purpose) from None
-        self.file = open(fd, "rb", buffering=0)  # noqa: SIM115
+    """Hands each sink the events of its watches. It is open while it has a sink.
 
-    def add(self, path: str, mask: int) -> int:
-        try:
-            watch: int = inotify_c.inotify_add_watch(self.file.fileno(), path, mask)
-        except OSError as error:
-            raise _explained(error, path) from None
+    The kernel has one watch for each inode, with every mask that was asked for, so sinks must filter.
+    """
+
+    def __init__(self, loop: Loop, purpose: str) -> None:
+        self._sinks: set[Sink] = set()
+        self._by_watch: dict[int, list[Sink]] = {}  # A sink is there once for each `add`.
+        self._loop = loop
+        with ExitStack() as undo:
+            try:
+                fd = inotify_c.inotify_init(inotify_c.IN_NONBLOCK | inotify_c.IN_CLOEXEC)
+            except OSError as error:
+                raise _explained(error.errno, purpose) from None
+            self._file = undo.enter_context(open(fd, "rb", buffering=0))
+            events = Io(loop, self._file, self._on_events).start()
+            events.name = "inotify"
+            undo.callback(events.stop)
+            with suppress(FileNotFoundError):  # Without /proc, mounts go unseen.
+                self._table = undo.enter_context(open("/proc/self/mountinfo", "rb", buffering=0))
+                self._mounts = set(self._table.readall().splitlines())
+                undo.callback(hide(Io(loop, self._table, self._on_mounts)).start(URGENT).stop)
+            self._cleanup = undo.pop_all()
+
+    def leave(self, sink: Sink) -> None:
+        self._sinks.remove(sink)
+        if not self._sinks:
+            del _by_loop[id(self._loop)]
+            self._cleanup.close()
+
+    def add(self, path: str, mask: int, sink: Sink) -> int:
+        watch: int = _add_watch(self._file.fileno(), os.fsencode(path), mask | _MASK_ADD)
+        if watch < 0:
+            raise _explained(ctypes.get_errno(), path)
+        self._by_watch.setdefault(watch, []).append(sink)
         return watch
 
-    def remove(self, watch: int) -> None:
-        with suppress(OSError):  # The kernel drops a watch by itself when its file goes.
-            inotify_c.inotify_rm_watch(self.file.fileno(), watch)
+    def remove(self, watch: int, sink: Sink, is_owner: bool) -> None:
+        """A forked child shares its parent's watches, so only the owner tells the kernel."""
+        self._by_watch[watch].remove(sink)
+        if not self._by_watch[watch]:
+            del self._by_watch[watch]
+            if is_owner:
+                with suppress(OSError):  # The kernel drops a watch by itself when its file goes.
+                    inotify_c.inotify_rm_watch(self._file.fileno(), watch)
 
-    def read(self) -> Iterator[tuple[int, int, str]]:
-        """One batch of (watch, mask, name)."""
-        data, offset = self.file.read(65536) or b"", 0
+    def _on_events(self, io: Io, events: int) -> None:
+        batches: defaultdict[Sink, list[Event]] = defaultdict(list)
+        data, offset = self._file.read(65536) or b"", 0
         while offset < len(data):
             watch, mask, _, length = _HEADER.unpack_from(data, offset)
             offset += _HEADER.size + length
-            yield watch, mask, os.fsdecode(data[offset - length : offset].rstrip(b"\0"))
+            event = Event(watch, mask, os.fsdecode(data[offset - length : offset].rstrip(b"\0")))
+            for sink in self._sinks if mask & linuxfd.IN_Q_OVERFLOW else set(self._by_watch.get(watch, ())):
+                batches[sink].append(event)
+        for sink, batch in batches.items():
+            sink(batch)
+
+    def _on_mounts(self, io: Io, events: int) -> None:
+        self._table.seek(0)
+        before, self._mounts = self._mounts, set(self._table.readall().splitlines())
+        batch = [Event(-1, MOUNTED, _mount_point(line)) for line in before ^ self._mounts]
+        for sink in self._sinks:
+            sink(batch)
+
+
+def _mount_point(line: bytes) -> str:
+    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), line.split(b" ")[4]))
+
+
+_by_loop: WeakValueDictionary[int, Inotify] = WeakValueDictionary()
+
+
+def join(loop: Loop, sink: Sink, purpose: str) -> Inotify:
+    inotify = _by_loop[id(loop)] = _by_loop.get(id(loop)) or Inotify(loop, purpose)
+    inotify._sinks.add(sink)
+    return inotify

@@ -1,27 +1,23 @@
-"""Watches what a path means, and not one inode, so it follows editors, symlink swaps and late arrivals."""
+"""Says when the file or directory at a path has changed."""
 
 import os
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import linuxfd
 
-from reactor import Io, Loop, Timer
-from reactor._core.api import checked_callback
+from reactor import Loop, Timer
 from reactor.service._arguments import duration
-from reactor.service._inotify import Inotify
+from reactor.service._inotify import Event
+from reactor.service._route import CONTENT, OUT_OF_REACH, FileWatcher, identity
 
 Change = Literal["changed", "removed", "overflow"]
 
-_ENTRIES = linuxfd.IN_CREATE | linuxfd.IN_DELETE | linuxfd.IN_MOVE
-_CONTENT = _ENTRIES | linuxfd.IN_MODIFY | linuxfd.IN_CLOSE_WRITE | linuxfd.IN_ATTRIB
-_MOST_LINKS = 40  # The kernel's own limit.
 _MOST_SETTLES = 10
 
 
-class Path:
+class Path(FileWatcher):
     """Calls `callback(watcher, change)` when the file or directory at `path` changes. It need not exist yet.
 
     Changes are reported together once there has been none for `settle` seconds, or after ten times that.
@@ -36,99 +32,50 @@ class Path:
         *,
         settle: float = 0.05,
     ) -> None:
-        checked_callback(callback)
-        self.callback = callback
-        self._path = os.path.join(os.getcwd(), os.fsdecode(path))
-        self._loop, self._settle = loop, duration("settle", settle)
-        self._report = Timer(loop, self._on_settled)
-        self._io: Io | None = None
+        super().__init__(loop, path, callback)
+        self._settle = duration("settle", settle)
+        self._quiet, self._overdue = Timer(loop, self._on_settled), Timer(loop, self._on_settled)
+        self._quiet.name = self._overdue.name = self._path
+
+    def _begin(self) -> None:
         self._overflowed = False
-        self._report_by = 0.0
+        self._target: int | None = None
+        self._aim()
 
-    @property
-    def path(self) -> str:
-        return self._path
+    def _aim(self) -> None:
+        """A file that we may not read cannot be watched, but its directory tells of it by `_name`."""
+        earlier, self._target, self._name = self._target, None, None
+        self._identity = identity(self._path)
+        try:
+            with suppress(*OUT_OF_REACH):
+                if os.access(self._path, os.R_OK, effective_ids=True):
+                    self._target = self._watch(self._path, CONTENT)
+                elif self._identity is not None:
+                    directory, self._name = os.path.split(os.path.realpath(self._path))
+                    self._target = self._watch(directory, CONTENT)
+        finally:
+            self._unwatch(earlier)
 
-    @property
-    def active(self) -> bool:
-        return self._io is not None and self._io.active
-
-    def start(self) -> Self:
-        if not self.active:
-            self.stop()
-            self._inotify = Inotify(self._path)
-            self._steps: dict[int, set[str]] = {}  # By watch: the names in that directory that matter.
-            self._target: int | None = None
-            try:
-                self._follow()
-                self._io = Io(self._loop, self._inotify.file, self._on_events).start()
-            except BaseException:
-                self._inotify.file.close()
-                raise
-            self._io.name = self._path
-        return self
-
-    def stop(self) -> None:
-        if self._io is not None:
-            self._io.stop()
-            self._report.stop()
-            self._inotify.file.close()
-            self._io = None
-
-    def _follow(self) -> None:
-        """Watches each directory on the way, before looking into it, and then what is at the end."""
-        before = {*self._steps, self._target}
-        steps: dict[int, set[str]] = {}
-        target = None
-        for directory, name in _lookups(self._path):
-            # An ancestor that we may pass through but not read goes unwatched.
-            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                steps.setdefault(self._inotify.add(directory, _ENTRIES), set()).add(name)
-        if os.path.exists(self._path):
-            with suppress(FileNotFoundError):
-                target = self._inotify.add(self._path, _CONTENT)
-        self._steps, self._target = steps, target
-        for watch in before - {*steps, target}:
-            if watch is not None:
-                self._inotify.remove(watch)
-
-    def _on_events(self, io: Io, events: int) -> None:
-        changed = rerouted = False
-        for watch, mask, name in self._inotify.read():
-            if mask & linuxfd.IN_Q_OVERFLOW:
-                self._overflowed = rerouted = True
-            rerouted |= name in self._steps.get(watch, ())
-            changed |= watch == self._target
-        if rerouted:
-            earlier = self._target
-            self._follow()
-            changed |= self._target != earlier
-        if changed or self._overflowed:
-            now = time.monotonic()
-            if not self._report.active:
-                self._report_by = now + _MOST_SETTLES * self._settle
-            self._report.start_at(min(now + self._settle, self._report_by))
+    def _catch_up(self, events: list[Event], rerouted: bool) -> None:
+        self._overflowed |= any(event.mask & linuxfd.IN_Q_OVERFLOW for event in events)
+        changed = any(watch == self._target and self._name in (None, name) for watch, _, name in events)
+        earlier = self._target, self._identity
+        try:
+            if rerouted:
+                self._aim()
+        finally:
+            if changed or self._overflowed or earlier != (self._target, self._identity):
+                self._quiet.start(self._settle)
+                if not self._overdue.active:
+                    self._overdue.start(_MOST_SETTLES * self._settle)
 
     def _on_settled(self, timer: Timer) -> None:
+        self._end()
         overflowed, self._overflowed = self._overflowed, False
         self.callback(
             self, "overflow" if overflowed else "changed" if os.path.exists(self._path) else "removed"
         )
 
-
-def _lookups(path: str) -> Iterator[tuple[str, str]]:
-    """Each (directory, name) that the kernel would look up for an absolute path."""
-    directory, names, links = "/", path.split("/"), 0
-    while names and links <= _MOST_LINKS and os.path.isdir(directory):
-        name = names.pop(0)
-        if name == "..":
-            directory = os.path.dirname(directory)
-        elif name not in ("", "."):
-            yield directory, name
-            try:
-                link = os.readlink(os.path.join(directory, name))
-            except OSError:
-                directory = os.path.join(directory, name)
-            else:
-                directory = "/" if link.startswith("/") else directory
-                names, links = link.split("/") + names, links + 1
+    def _end(self) -> None:
+        self._quiet.stop()
+        self._overdue.stop()

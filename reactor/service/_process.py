@@ -2,23 +2,28 @@
 
 import errno
 import os
+import resource
 import signal
-from collections.abc import Callable, Mapping, Sequence
+import termios
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from subprocess import PIPE
 from typing import Any
 
-from reactor import Child, Loop, Timer, spawn
-from reactor._core.api import checked_callback
+from reactor import Child, Loop, Timer
+from reactor._core.api import Plan, checked_callback, start_program
 from reactor.service._stream import Stream
+from reactor.service._terminal import stop_reporter
 
 _GROUP_POLL = 0.02  # No event says that a process group has emptied.
+_FIRST_SIZE = 24, 80
 
 
 class Process:
     """Starts a program, and calls `on_exit(process, returncode)` once its output so far has been delivered.
 
     The options are those of `reactor.spawn`. A stream given as `PIPE` becomes the attribute of its name.
+    With `pty`, it gets a terminal of its own for the other streams, and `terminal` is our end of that.
     """
 
     def __init__(
@@ -32,8 +37,29 @@ class Process:
         stderr: Any = None,
         env: Mapping[str, str] | None = None,
         cwd: str | os.PathLike[str] | None = None,
+        pass_fds: Collection[int] = (),
+        user: int | str | None = None,
+        group: int | str | None = None,
+        extra_groups: Iterable[int | str] | None = None,
+        umask: int = -1,
+        pty: bool = False,
     ) -> None:
         checked_callback(on_exit, "on_exit")
+        if pty and stdin is not None:
+            raise ValueError("with pty=True the terminal is the program's stdin: write to process.terminal")
+        plan = Plan(
+            argv,
+            env=env,
+            cwd=cwd,
+            process_group=None if pty else 0,
+            start_new_session=pty,
+            pass_fds=pass_fds,
+            user=user,
+            group=group,
+            extra_groups=extra_groups,
+            umask=umask,
+        )
+        plan.take_terminal = pty
         self._loop = loop
         self._on_exit = on_exit
         self._reported = self._group_gone = self._terminating = False
@@ -49,13 +75,28 @@ class Process:
                 childs_ends.callback(os.close, stdio[name])
                 pipe = undo.enter_context(open(ours, "wb" if name == "stdin" else "rb", buffering=0))
                 streams[name] = Stream(loop, pipe)
-            self._child = spawn(loop, argv, self._on_child_exit, env=env, cwd=cwd, process_group=0, **stdio)
+            if pty:
+                ours, theirs = os.openpty()
+                childs_ends.callback(os.close, theirs)
+                self._pty = undo.enter_context(open(ours, "r+b", buffering=0))
+                os.set_blocking(ours, False)
+                termios.tcsetwinsize(ours, _FIRST_SIZE)
+                streams["terminal"] = Stream(loop, self._pty)
+                stdio = {name: theirs if given is None else given for name, given in stdio.items()}
+            self._child = start_program(loop, plan, list(stdio.values()), self._on_child_exit)
             undo.pop_all()
         self._child.name = os.fsdecode(argv[0])
         # Any, so that users need not rule out None for a stream they asked for.
         self.stdin: Any = streams.get("stdin")
         self.stdout: Any = streams.get("stdout")
         self.stderr: Any = streams.get("stderr")
+        self.terminal: Any = streams.get("terminal")
+        self._stop_reporter = None if pty else stop_reporter(loop)
+        if self._stop_reporter is not None:
+            self._stop_reporter.add(self._child)
+
+    def __repr__(self) -> str:
+        return f"<Process {self._child.name!r}, pid {self.pid}, returncode {self.returncode}>"
 
     @property
     def pid(self) -> int:
@@ -64,7 +105,22 @@ class Process:
 
     @property
     def returncode(self) -> int | None:
+        """What `on_exit` gets. It is None until the program has been reaped."""
         return self._child.returncode
+
+    @property
+    def usage(self) -> resource.struct_rusage | None:
+        """What the program and its reaped children used. It is None until the exit."""
+        return self._child.usage
+
+    def resize(self, rows: int, columns: int) -> None:
+        """Sets the size of its terminal, which sends it SIGWINCH. Does nothing once the terminal is closed."""
+        if self.terminal is None:
+            raise ValueError("the process has no terminal to resize: start it with pty=True")
+        if not (0 <= rows <= 0xFFFF and 0 <= columns <= 0xFFFF):
+            raise ValueError(f"rows and columns are from 0 to 65535, not {rows} and {columns}")
+        if not self.terminal.closed:
+            termios.tcsetwinsize(self._pty, (rows, columns))
 
     def send_signal(self, signo: int) -> bool:
         """Signals the program itself, unless it has been reaped. Returns whether it did."""
@@ -118,6 +174,8 @@ class Process:
 
     def _on_child_exit(self, child: Child, returncode: int | None) -> None:
         self._signal_group(0)  # Learns whether the group went with it, before its id can be reused.
+        if self._stop_reporter is not None:
+            self._stop_reporter.remove(child)
         if self.stdin is not None:
             lost = BrokenPipeError(errno.EPIPE, f"the program exited with {self.stdin.unsent} bytes unsent")
             self.stdin._finish(lost if self.stdin.unsent else None)
@@ -125,7 +183,7 @@ class Process:
 
     def _report_exit(self) -> None:
         try:
-            for stream in (self.stdout, self.stderr):
+            for stream in (self.stdout, self.stderr, self.terminal):
                 if stream is not None and stream.drain():
                     # If it is still open, a grandchild holds it. Read on, but do not wait for that.
                     stream.keep_alive = False

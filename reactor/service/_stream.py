@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from reactor._wire.tls import secure
 
 Reader = Callable[[Any, bytes], object]
+_MOST_IN_A_TERMINAL = 1 << 17  # FIONREAD counts only the first 4 KiB of it.
 
 
 def _socket_type(fd: int) -> int:
@@ -210,7 +211,7 @@ class Stream(Receiver):
             self._tls.work()
         if self._wants_input():
             # One read more than there is, to see the end of input.
-            left = _unread(self._fd)
+            left = _unread(self._fd) + (_MOST_IN_A_TERMINAL if self._is_tty else 0)
             while left >= 0 and self._wants_input() and (count := self._connection.read_once()):
                 left -= count
         self._flush_line = True
@@ -250,10 +251,8 @@ class Stream(Receiver):
         self._deliver()
 
     def on_read_error(self, error: Exception) -> None:
-        if (
-            self._is_tty and isinstance(error, OSError) and error.errno == errno.EIO
-        ):  # A terminal's way to end.
-            return self.on_input_end()
+        if self._is_tty and isinstance(error, OSError) and error.errno == errno.EIO:
+            return self.on_input_end()  # That is a terminal's way to end.
         self._finish(self._error or error)
 
     def _deliver_soon(self) -> None:

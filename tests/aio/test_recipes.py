@@ -106,5 +106,6 @@ def test_a_missing_program_is_named(arguments, cause):
 def test_the_policy_makes_our_loops():
     warnings.simplefilter("ignore", DeprecationWarning)
     asyncio.set_event_loop_policy(aio.EventLoopPolicy())
-    assert asyncio.run(asyncio.sleep(0, True)) and isinstance(loop := asyncio.new_event_loop(), aio.EventLoop)
+    loop = asyncio.new_event_loop()
+    assert asyncio.run(asyncio.sleep(0, True)) and isinstance(loop, aio.EventLoop)
     loop.close()

@@ -1,0 +1,57 @@
+"""Waits for a process that need not be our child."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+from reactor import Io, Loop
+from reactor._core.api import checked_callback, checked_pid
+
+
+class ProcessExit:
+    """Calls `callback(watcher)` once, when the process `pid` has ended. Only its parent learns the status."""
+
+    def __init__(self, loop: Loop, pid: int, callback: Callable[[Any], object]) -> None:
+        self._loop, self._pid, self._callback = loop, checked_pid(pid), checked_callback(callback)
+        self._io: Io | None = None
+
+    @property
+    def pid(self) -> int:
+        """The id of the process."""
+        return self._pid
+
+    @property
+    def active(self) -> bool:
+        """Whether it is waiting."""
+        return self._io is not None and self._io.active
+
+    def start(self) -> Self:
+        """Starts waiting, and returns the watcher. Raises ProcessLookupError if there is no such process."""
+        if self._io is None:
+            try:
+                pidfd = open(os.pidfd_open(self._pid), "rb", buffering=0)  # noqa: SIM115
+            except OSError as error:
+                raise OSError(
+                    error.errno, f"cannot open a pidfd for pid {self._pid}: {error.strerror}"
+                ) from None
+            try:
+                self._io = Io(self._loop, pidfd, self._on_ended).start()
+            except BaseException:
+                pidfd.close()
+                raise
+            self._io.name = f"the end of pid {self._pid}"
+        return self
+
+    def stop(self) -> None:
+        """Stops waiting."""
+        if self._io is not None:
+            self._io.stop()
+            self._io.file.close()
+            self._io = None
+
+    def __repr__(self) -> str:
+        return f"<ProcessExit pid {self._pid}, {'active' if self.active else 'stopped'}>"
+
+    def _on_ended(self, io: Io, events: int) -> None:
+        self.stop()
+        self._callback(self)
