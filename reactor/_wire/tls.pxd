@@ -21,7 +21,7 @@ cdef class Tls(Wire):
     cdef Py_ssize_t _backlog_size
     cdef bint _input_over, _end_told, _ending_output, _dropped
 
-    cdef begin(self, double timeout)
+    cdef begin(self, double timeout, too_slow)
     cdef feed(self, data)
     cdef _shake_hands(self)
     @cython.locals(chunks=list, chunk=bytes)

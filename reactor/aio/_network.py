@@ -1,3 +1,5 @@
+# cython: binding=True
+# That lets `inspect` and `mock` see that the coroutine functions are such.
 """Making transports: by accepting, by connecting, and by starting TLS."""
 
 from __future__ import annotations
@@ -64,7 +66,8 @@ def add_tls(
         if options.server_side:
             raise ValueError("Server side SSL needs a valid SSLContext")
         context = ssl.create_default_context()
-        context.check_hostname = hostname is not None
+        if hostname is None:
+            context.check_hostname = False
     transport = tls_transport(below, protocol, context, options.server_side, hostname, shutdown)
     start_tls(transport, waiter, handshake, made, early)
     return transport

@@ -1,3 +1,4 @@
+# cython: binding=True
 """The loop's `sock_*` coroutines.
 
 Each waits for readiness and then makes its call itself, so that one which is cancelled has taken nothing.

@@ -1,6 +1,5 @@
 cimport cython
 from reactor.aio._scheduler cimport Scheduler
-from reactor.aio._transports cimport pipe_transport, start
 
 cdef object _Popen, _PIPE, _STDOUT, _RESTORED
 

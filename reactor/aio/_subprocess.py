@@ -12,14 +12,12 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from reactor._core.api import Child, Plan, own_mask, prepare_for_child, start_program
 from reactor.aio._scheduler import Scheduler
 from reactor.aio._transports import posing_as
-
-if TYPE_CHECKING:
-    from reactor.aio._transports import pipe_transport, start
 
 _UNKNOWN_STATUS = 255  # asyncio's own.
 _RESTORED = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
@@ -149,12 +147,12 @@ class SubprocessBase:
             raise
 
     async def _connect(self) -> None:
+        loop: Any = self._loop
         self._pipes_open = 3 - self._files.count(None)
         for number, file in enumerate(self._files):
             if file is not None:
-                self._pipes[number] = pipe_transport(self._loop, file, _Pipe(self, number), number > 0)
-                start(self._pipes[number], connected := self._loop.create_future())
-                await connected
+                connect = loop.connect_read_pipe if number else loop.connect_write_pipe
+                self._pipes[number] = (await connect(partial(_Pipe, self, number), file))[0]
         untold, self._untold = self._untold or [], None
         for method, arguments in [("connection_made", (self,)), *untold]:
             self._tell(method, arguments)
@@ -207,9 +205,8 @@ class SubprocessBase:
             self._popen.stdin, self._popen.stdout, self._popen.stderr = self._files
             self._popen.returncode = self._child.returncode if self._returncode is None else self._returncode
             if self._popen.returncode is None and self._child.active:
-                Child(
-                    self._loop._engine, self._popen, lambda *_: None
-                ).start().stop()  # The reaper now shares the status.
+                # Watched for a moment, so that the reaper shares the status with it.
+                Child(self._loop._engine, self._popen, lambda *_: None).start().stop()
         return self._popen if name == "subprocess" else default
 
     def close(self) -> None:

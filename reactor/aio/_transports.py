@@ -573,9 +573,17 @@ class SSLTransport(TlsBase):
 class ReadPipeTransport(PipeBase):
     __class__ = posing_as("ReadPipeTransport", asyncio.ReadTransport)
 
+    def write(self, data: Any) -> None:
+        raise NotImplementedError("this end of the pipe only reads")
+
 
 class WritePipeTransport(PipeBase):
     __class__ = posing_as("WritePipeTransport", asyncio.WriteTransport)
+
+    def pause_reading(self) -> None:
+        raise NotImplementedError("this end of the pipe only writes")
+
+    resume_reading = pause_reading
 
 
 class DatagramTransport(DatagramBase):
@@ -677,6 +685,6 @@ def start(transport: Transport, waiter: Any) -> None:
 def start_tls(transport: TlsBase, waiter: Any, timeout: float, made: bool, early_input: Any) -> None:
     """Begins the handshake, whose end settles `waiter`. `made` says that the protocol needs no telling."""
     transport._waiter, transport._made = waiter, made
-    transport._tls.begin(timeout)
+    transport._tls.begin(timeout, ConnectionAbortedError)
     if early_input:
         transport._tls.feed(early_input)

@@ -84,7 +84,7 @@ def bind_unix(
 def datagram_socket(
     address: Address | socket.socket | int, mode: int | None, undo: ExitStack
 ) -> socket.socket:
-    """Binds the first address of the host that this machine has, or takes a given socket. `undo` closes it."""
+    """Binds the first address of the host that this machine has, or takes a socket. `undo` closes it."""
     if mode is not None and isinstance(address, tuple | socket.socket | int):
         raise ValueError("mode is for a socket file that the Datagram makes itself")
     if isinstance(address, socket.socket | int):

@@ -17,7 +17,7 @@ _MASK = ENTRIES | _WRITTEN | linuxfd.IN_ONLYDIR | linuxfd.IN_EXCL_UNLINK
 
 
 class _Folder:
-    """What has been reported of one directory. An entry is None unless it is a folder that we descend into."""
+    """What has been reported of one directory. An entry is None unless it is a folder that we watch."""
 
     __slots__ = ("entries", "prefix", "watch")
 

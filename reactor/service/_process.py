@@ -114,7 +114,7 @@ class Process:
         return self._child.usage
 
     def resize(self, rows: int, columns: int) -> None:
-        """Sets the size of its terminal, which sends it SIGWINCH. Does nothing once the terminal is closed."""
+        """Sets the size of its terminal, which sends it SIGWINCH. Does nothing once that is closed."""
         if self.terminal is None:
             raise ValueError("the process has no terminal to resize: start it with pty=True")
         if not (0 <= rows <= 0xFFFF and 0 <= columns <= 0xFFFF):

@@ -117,7 +117,7 @@ class Stream(Receiver):
         """With no `hostname` it is the server's side. Calls `on_handshake(stream, error)`."""
         self._wire = self._tls = secure(self._connection, self, context, hostname is None, hostname or None)
         self._on_handshake = on_handshake
-        self._tls.begin(timeout)
+        self._tls.begin(timeout, TimeoutError)
 
     def on_secured(self) -> None:
         on_handshake, self._on_handshake = self._on_handshake, None

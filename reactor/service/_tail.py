@@ -59,7 +59,7 @@ class _Log:
 
 
 class Tail(FileWatcher):
-    """Calls `on_line(tail, line)` for each line that is added to the file at `path`, which need not exist yet.
+    """Calls `on_line(tail, line)` for each line that is added to the file at `path`. It need not exist yet.
 
     A line is bytes, with its newline. A piece without one met `limit`, or the end of a rotated file.
     """
@@ -107,7 +107,7 @@ class Tail(FileWatcher):
                 logging.getLogger("reactor").warning("cannot read %r yet: %s", self._path, error.strerror)
 
     def _catch_up(self, events: list[Event], rerouted: bool) -> None:
-        if len(self._logs) < _MOST_OPEN and (rerouted or len(self._logs) == _MOST_OPEN - 1):
+        if len(self._logs) < _MOST_OPEN:
             self._open_newest()
         if self._lines or self._read():
             self._come_back()  # First, so that a callback that raises loses nothing.

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import warnings
+from unittest import mock
 from pathlib import Path
 
 import pytest
@@ -109,3 +110,12 @@ def test_the_policy_makes_our_loops():
     loop = asyncio.new_event_loop()
     assert asyncio.run(asyncio.sleep(0, True)) and isinstance(loop, aio.EventLoop)
     loop.close()
+
+
+@pytest.mark.parametrize("name", ["create_connection", "sock_connect"])
+def test_a_coroutine_of_the_loop_can_be_mocked(name):
+    async def main():
+        with mock.patch.object(asyncio.get_running_loop(), name, autospec=True, return_value=7) as mocked:
+            return await mocked(None, None)
+
+    assert aio.run(main()) == 7

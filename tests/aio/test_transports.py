@@ -427,7 +427,6 @@ def test_a_subprocess_starts_as_under_asyncio(argv, options):
     os.dup2(0, 40), os.dup2(0, 41, inheritable=False)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
-    assert asyncio.run(outcome_of(*argv, **options)) == aio.run(
-        outcome_of(*argv, **options), signals="signalfd-only"
-    )
+    ours = aio.run(outcome_of(*argv, **options), signals="signalfd-only")  # Before asyncio starts a thread.
+    assert ours == asyncio.run(outcome_of(*argv, **options))
     assert signal.SIGCHLD not in signal_set("SigCgt")

@@ -9,7 +9,7 @@ import resource
 import statistics
 from operator import truediv
 
-from tests.bench import asyncio_workloads, descriptors, growth, network, signals, timers  # noqa: F401
+from tests.bench import asyncio_workloads, descriptors, growth, network, service, signals, timers  # noqa: F401
 from tests.bench.registry import WORKLOADS, MissingPeerError, quartiles
 from tests.helpers import exit_code, fork
 
