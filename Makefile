@@ -5,7 +5,7 @@ DECLARATIONS := $(shell find reactor -name '*.pxd')
 COMPILED := $(DECLARATIONS) $(wildcard $(DECLARATIONS:.pxd=.py)) \
 	$(shell find reactor -name '*.pyx' -o -name '*.[ch]')
 
-.PHONY: run test lint bench soak compare build clean
+.PHONY: run test lint bench soak compare build dist clean
 
 run: build
 	$(BIN)/python examples/tour.py
@@ -29,6 +29,16 @@ compare: build $(VENV)/.extra-compare
 	$(BIN)/reactor compare $(ARGS)
 
 build: $(VENV)/.built
+
+# auditwheel tags the wheel with the oldest glibc that it runs on, and fails if that is newer than PLATFORM.
+dist:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q build auditwheel patchelf twine
+	rm -rf dist
+	$(BIN)/python -m build --outdir dist
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip $(PLATFORM:%=--plat %) -w dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
+	$(BIN)/twine check --strict dist/*
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info

@@ -1,7 +1,23 @@
 """The engine, which faces use through `api` alone. A module with a `.pxd` file is compiled."""
 
+import _thread
+import sys
+from importlib import import_module
 from importlib.machinery import ExtensionFileLoader
 from importlib.util import find_spec
 
+
+def _is_main_interpreter() -> bool:
+    if sys.version_info >= (3, 13):
+        return bool(getattr(_thread, "_is_main_interpreter")())  # noqa: B009
+    interpreters = import_module("_xxsubinterpreters")
+    return bool(interpreters.get_current() == interpreters.get_main())
+
+
+# Before any compiled module is loaded, since each of those belongs to the first interpreter that loads it.
+if not _is_main_interpreter():
+    raise ImportError(
+        "reactor works only in the main interpreter: signals and children are the whole process's"
+    )
 if not isinstance(getattr(find_spec(f"{__name__}.loop"), "loader", None), ExtensionFileLoader):
     raise ImportError("reactor is not compiled for this Python: run `make build`, or `pip install .`")

@@ -31,7 +31,9 @@ static inline int rx_set_timerfd(int fd, int64_t deadline)
     if (deadline != RX_NEVER) {
         /* A timerfd set to zero is disarmed, so an overdue deadline becomes the earliest valid one. */
         deadline = deadline < 1 ? 1 : deadline;
-        when.it_value.tv_sec = deadline / RX_SECOND;
+        /* A 32-bit time_t holds no later time. The loop then wakes early, finds nothing due, and goes on. */
+        int64_t seconds = deadline / RX_SECOND;
+        when.it_value.tv_sec = sizeof(time_t) < 8 && seconds > INT32_MAX ? INT32_MAX : seconds;
         when.it_value.tv_nsec = deadline % RX_SECOND;
     }
     return timerfd_settime(fd, TFD_TIMER_ABSTIME, &when, NULL) ? errno : 0;

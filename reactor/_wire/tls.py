@@ -72,9 +72,7 @@ class Tls(Wire):
     def begin(self, timeout: float, too_slow: type[OSError]) -> None:
         """Starts the handshake, which has to be complete within `timeout` seconds."""
         message = f"SSL handshake is taking longer than {timeout} seconds: aborting the connection"
-        self._timer = Timer(
-            self._engine, lambda _: self.receiver.on_read_error(too_slow(message))
-        )
+        self._timer = Timer(self._engine, lambda _: self.receiver.on_read_error(too_slow(message)))
         self._timer.keep_alive = not self._background
         self._timer.start(timeout)
         self.below.set_reading(True)

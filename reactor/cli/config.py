@@ -10,10 +10,13 @@ from reactor.embed import _abi, include_dir
 def add_command(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cflags", action="store_true", help="print the flags for compiling")
     parser.add_argument("--libs", action="store_true", help="print the flags for linking")
+    parser.add_argument("--pkgconfigdir", action="store_true", help="print the directory of reactor.pc")
     parser.set_defaults(run=lambda options: _run(parser, options))
 
 
 def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    if options.pkgconfigdir:
+        return print(Path(include_dir()).with_name("pkgconfig"))
     if not options.cflags and not options.libs:
         parser.error("give --cflags, --libs or both")
     library = Path(_abi.__file__)

@@ -1,5 +1,6 @@
 """Lets C code that was written for OpenWrt's uloop run on this process's loop."""
 
+import _ctypes
 import ctypes
 import os
 from functools import cache
@@ -7,8 +8,10 @@ from pathlib import Path
 
 from reactor._core.api import spawns_go_unseen
 from reactor.embed import _abi
+from reactor.embed._elf import binds_to_itself
+from reactor.embed._guests import GlibGuest, LibeventGuest
 
-__all__ = ["export_uloop", "include_dir"]
+__all__ = ["GlibGuest", "LibeventGuest", "export_uloop", "include_dir", "load"]
 
 
 def include_dir() -> str:
@@ -19,6 +22,29 @@ def include_dir() -> str:
 def export_uloop() -> None:
     """Makes libraries that are loaded from now on drive `reactor.uloop`'s default instance."""
     _export_once()
+
+
+def load(path: str | os.PathLike[str]) -> ctypes.CDLL:
+    """Exports uloop and loads a library. Raises a RuntimeError if any library would run its own uloop."""
+    export_uloop()
+    library = ctypes.CDLL(os.fspath(path))
+    for loaded in _loaded_code():
+        if (
+            os.path.isfile(loaded)
+            and not os.path.samefile(loaded, _abi.__file__)
+            and binds_to_itself(loaded, b"uloop_fd_add")
+        ):
+            _ctypes.dlclose(library._handle)
+            raise RuntimeError(
+                f"cannot load {os.fspath(path)!r}: {loaded} calls its own copy of uloop, which nothing would "
+                "run. It was linked statically or with -Bsymbolic-functions: link libubox without uloop.c"
+            )
+    return library
+
+
+def _loaded_code() -> set[str]:
+    rows = [line.split(maxsplit=5) for line in Path("/proc/self/maps").read_bytes().splitlines()]
+    return {os.fsdecode(row[-1]) for row in rows if b"x" in row[1] and row[-1].startswith(b"/")}
 
 
 @cache
@@ -32,8 +58,7 @@ def _export_once() -> None:
 
 def _refuse_another_uloop(ours: ctypes.CDLL) -> None:
     advice = "Call export_uloop() before loading anything that links to it"
-    for line in Path("/proc/self/maps").read_bytes().splitlines():
-        path = os.fsdecode(line.split(maxsplit=5)[-1])
+    for path in _loaded_code():
         if os.path.basename(path).startswith("libubox.so"):
             raise RuntimeError(f"cannot export uloop: libubox is already loaded ({path}). {advice}")
     found = getattr(ctypes.CDLL(None), "uloop_init", ours.uloop_init)

@@ -13,6 +13,7 @@ from reactor.uloop._structs cimport (
     UloopFd, UloopInterval, UloopProcess, UloopSignal, UloopTimeout, uloop_fd, uloop_fd_handler,
 )
 
+from reactor.embed._joining import running_loop
 from reactor.uloop._instance import default
 
 cdef extern from "exports.h":
@@ -230,6 +231,11 @@ cdef int64_t on_signal(rx_function function, uloop_signal *struct) except? -2:
 
 
 cdef int64_t perform(rx_function function, void *subject, int64_t number) except? -2:
+    if function == RX_INIT or (uloop._loop is None and function != RX_DONE):
+        uloop._join(running_loop())
+    elif uloop._loop is not None and api.is_closed(uloop._loop):
+        uloop.uloop_done()
+        uloop._join(running_loop())
     if function == RX_INIT:
         return uloop.uloop_init()
     if function == RX_DONE:

@@ -2,7 +2,7 @@
 #ifndef REACTOR_EXPORTS_H
 #define REACTOR_EXPORTS_H
 
-#include "uloop.h"
+#include "reactor_uloop.h"
 
 enum rx_function {
     RX_INIT, RX_DONE, RX_RUN_TIMEOUT, RX_CANCELLING, RX_GET_NEXT_TIMEOUT,

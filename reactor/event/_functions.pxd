@@ -40,3 +40,12 @@ cpdef int event_priority_set(Event ev, int priority) except -2
 cpdef int event_initialized(Event ev) except -2
 cpdef int event_get_priority(Event ev) except -2
 cpdef tuple event_get_assignment(Event ev)
+@cython.locals(ev=Event)
+cpdef event_base_foreach_event(EventBase base, function, arg=*)
+@cython.locals(ev=Event)
+cpdef event_base_get_num_events(EventBase base, int flags)
+@cython.locals(ev=Event)
+cpdef event_base_active_by_fd(EventBase base, fd, int events)
+@cython.locals(ev=Event)
+cpdef event_base_active_by_signal(EventBase base, int signo)
+cpdef event_get_deadline(Event ev)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 Callback = Callable[[int, int, Any], object]
 File = int | HasFileno
 
+EVENT_BASE_COUNT_ACTIVE, EVENT_BASE_COUNT_VIRTUAL, EVENT_BASE_COUNT_ADDED = 1, 2, 4
+
 _SELF = object()
 _FLAG_NAMES = {
     2: "Read",
@@ -168,6 +170,50 @@ def event_base_dump_events(base: EventBase, output: TextIO | None = None) -> Non
     print(*inserted, *active, sep="\n", file=sys.stdout if output is None else output)
 
 
+def event_base_foreach_event(
+    base: EventBase, function: Callable[[EventBase, Event, Any], int | None], arg: object = None
+) -> int:
+    """Calls `function(base, ev, arg)` for each pending or active event, and returns its first true result."""
+    api.checked_callback(function)
+    for ev in _events_of(_checked(base)):
+        if ev._active and (result := function(base, ev, arg)):
+            return result
+    return 0
+
+
+def event_base_get_num_events(base: EventBase, flags: int) -> int:
+    """Counts the events of each EVENT_BASE_COUNT_* kind in `flags`, and returns the sum."""
+    count = 0
+    for ev in _events_of(_checked(base)):
+        active = 1 if ev._next is not None else 0
+        if flags & EVENT_BASE_COUNT_ACTIVE:
+            count += active
+        if flags & EVENT_BASE_COUNT_ADDED:  # As in C, an event counts once for each list that it is on.
+            count += active + (1 if ev._inserted else 0) + (1 if ev._in_heap else 0)
+    return count
+
+
+def event_base_active_by_fd(base: EventBase, fd: File, events: int) -> None:
+    """Makes the added events of a descriptor active, with those of `events` that each waits for."""
+    number = api.descriptor_of(fd)
+    for ev in _events_of(_checked(base)):
+        if ev._inserted and ev._fd == number and ev._what & events & _EV_IO:
+            event_active(ev, ev._what & events & _EV_IO, 1)
+
+
+def event_base_active_by_signal(base: EventBase, signo: int) -> None:
+    """Makes the added events of a signal active, as if it had arrived."""
+    for ev in _events_of(_checked(base)):
+        if ev._inserted and ev._fd == signo and ev._what & _EV_SIGNAL:
+            event_active(ev, _EV_SIGNAL, 1)
+
+
+def event_base_get_method(base: EventBase) -> str:
+    """The name of the kernel's mechanism, which is always "epoll"."""
+    _checked(base)
+    return "epoll"
+
+
 def _flag_names(flags: int) -> str:
     return "".join([f" {name}" for flag, name in _FLAG_NAMES.items() if flags & flag])
 
@@ -288,6 +334,11 @@ def event_active(ev: Event, res: int = 0, ncalls: int = 1) -> None:
 
 def event_pending(ev: Event, events: int) -> int:
     return _assigned(ev)._pending() & events & (_EV_TIMEOUT | _EV_IO | _EV_SIGNAL)
+
+
+def event_get_deadline(ev: Event) -> float | None:
+    """Beyond C: when its timeout is due, in seconds of `time.monotonic()`, or None if none is pending."""
+    return ev._due() if _assigned(ev)._in_heap else None
 
 
 def event_priority_set(ev: Event, priority: int) -> int:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from reactor import __version__
 from reactor.event._base import EventBase
 from reactor.event._event import EV_PERSIST, EV_SIGNAL, EV_TIMEOUT, Event
 from reactor.event._functions import (
     Callback,
     File,
     current_base,
+    event_active,
     event_add,
     event_assign,
     event_base_loop,
@@ -18,11 +20,12 @@ from reactor.event._functions import (
     event_initialized,
     event_new,
     event_pending,
+    evtimer_new,
 )
 
 evtimer_add = evsignal_add = signal_add = event_add
-evtimer_del = evsignal_del = signal_del = event_del
-evtimer_initialized = evsignal_initialized = event_initialized
+evuser_del = evtimer_del = evsignal_del = signal_del = event_del
+evuser_initialized = evtimer_initialized = evsignal_initialized = event_initialized
 
 
 def event_base_dispatch(base: EventBase) -> int:
@@ -50,6 +53,24 @@ def evsignal_assign(
 
 def evsignal_pending(ev: Event) -> int:
     return event_pending(ev, EV_SIGNAL)
+
+
+evuser_new = evtimer_new
+
+
+def evuser_trigger(ev: Event) -> None:
+    """Makes a user event active. Any thread may call it."""
+    event_active(ev, 0, 0)
+
+
+def evuser_pending(ev: Event) -> int:
+    """As in C, this asks for no flags, and so returns 0."""
+    return event_pending(ev, 0)
+
+
+def event_get_version() -> str:
+    """The version of libevent whose API this is, followed by reactor's own."""
+    return f"2.1.12-reactor-{__version__}"
 
 
 def event_get_base(ev: Event) -> EventBase | None:

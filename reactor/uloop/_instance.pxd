@@ -36,6 +36,7 @@ cdef class Uloop(FdHooks):
     cdef _Lookout _lookout
 
     cdef Loop _engine(self)
+    cdef _join(self, running)
     cdef _use(self, Loop loop, bint owned)
     @cython.locals(timeout=UloopTimeout)
     cdef _move_to(self, Loop loop, bint owned)

@@ -218,6 +218,15 @@ class Uloop(FdHooks):
         else:
             self._move_to(api.loop_for(loop, None), False)
 
+    def _join(self, running: Loop | None) -> None:
+        """C code cannot name a loop, and nobody would run a private one while another is running."""
+        if running is None or running is self._loop:
+            return
+        try:
+            self._choose_loop(None, running)
+        except RuntimeError as error:
+            logging.getLogger("reactor").warning("C code cannot join the running asyncio loop: %s", error)
+
     def _take_signals(self) -> None:
         self._reaping = self._handle_sigchld[0]
         if self._is_default:

@@ -9,8 +9,8 @@ import subprocess
 import sys
 import time
 import warnings
-from unittest import mock
 from pathlib import Path
+from unittest import mock
 
 import pytest
 

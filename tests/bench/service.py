@@ -58,7 +58,9 @@ def _(name):
 @tls.by("service.Stream")
 def _(name):
     loop, ends, (server, client) = reactor.Loop(), [], contexts()
-    listener = Listener(loop, (HOST, 0), lambda _, end: end.read_chunks(lambda _, data: end.write(data)), ssl=server)
+    listener = Listener(
+        loop, (HOST, 0), lambda _, end: end.read_chunks(lambda _, data: end.write(data)), ssl=server
+    )
     on_reply, measure = time_echoes(loop, ends, Stream.write)
     for _ in range(CONNECTIONS):
         connect(loop, listener.address, lambda end, _: ends.append(end.read_chunks(on_reply)), ssl=client)
