@@ -30,13 +30,13 @@ compare: build $(VENV)/.extra-compare
 
 build: $(VENV)/.built
 
-# auditwheel tags the wheel with the oldest glibc that it runs on, and fails if that is newer than PLATFORM.
+# auditwheel tags the wheel with the oldest glibc that it runs on.
 dist:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q build auditwheel patchelf twine
 	rm -rf dist
 	$(BIN)/python -m build --outdir dist
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip $(PLATFORM:%=--plat %) -w dist dist/*-linux_*.whl
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip -w dist dist/*-linux_*.whl
 	rm dist/*-linux_*.whl
 	$(BIN)/twine check --strict dist/*
 

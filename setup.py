@@ -6,7 +6,7 @@ from pathlib import Path
 from sysconfig import get_config_var
 
 from Cython.Build import cythonize
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 PACKAGE = Path("reactor")
@@ -57,6 +57,8 @@ def extension(source: Path) -> Extension:
 
 sources = [path for path in PACKAGE.rglob("*.py") if path.with_suffix(".pxd").exists()]
 setup(
+    packages=[*find_packages(include=["reactor*"], exclude=["*.plugin"]), "pytest_reactor"],
+    package_dir={"reactor": "reactor", "pytest_reactor": "reactor/testing/plugin"},
     cmdclass={"build_ext": IncrementalBuild},
     ext_modules=cythonize(
         [extension(source) for source in sorted([*sources, *PACKAGE.rglob("*.pyx")])],

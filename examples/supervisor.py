@@ -10,7 +10,6 @@ import pathlib
 import re
 import signal
 import sys
-import time
 import tomllib
 from typing import Any, NamedTuple
 
@@ -93,6 +92,8 @@ class Service:
         self.stopping = False
         self.restarts, self.backoff = 0, FIRST_BACKOFF
         self.restart = reactor.Timer(loop, lambda _: self.start())
+        self.trial = reactor.Timer(loop, self.on_healthy)
+        self.trial.keep_alive = False
 
     def want(self, spec: Spec | None) -> None:
         if spec == self.wanted:
@@ -108,7 +109,8 @@ class Service:
     def start(self) -> None:
         if self.wanted is None:
             return
-        self.spec, self.started = self.wanted, time.monotonic()
+        self.spec = self.wanted
+        self.trial.start(HEALTHY_AFTER)
         try:
             self.process = Process(
                 self.loop, self.spec.command, self.on_exit, stdin=DEVNULL, stdout=PIPE, stderr=PIPE
@@ -130,9 +132,11 @@ class Service:
         self.process, self.stopping = None, False
         self.start()
 
+    def on_healthy(self, timer: reactor.Timer) -> None:
+        self.backoff = FIRST_BACKOFF
+
     def retry(self, what_happened: str) -> None:
-        if time.monotonic() - self.started >= HEALTHY_AFTER:
-            self.backoff = FIRST_BACKOFF
+        self.trial.stop()
         log("supervisor", f"{self.name} {what_happened}; restarting in {self.backoff:g} s")
         self.restart.start(self.backoff)
         self.restarts, self.backoff = self.restarts + 1, min(2 * self.backoff, LONGEST_BACKOFF)

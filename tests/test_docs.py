@@ -7,7 +7,10 @@ import pytest
 
 from tests.helpers import ROOT, output_of
 
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {
+    path.name: path
+    for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+}
 OUTPUTS = {
     "README.md": [r"tick\n.*SIGTERM from pid \d+\n.*"],
     "asyncio.md": [r"signal 15 from pid \d+\n"],

@@ -36,3 +36,8 @@ cpdef int64_t next_due(Loop loop, type kind) except? -1
 cpdef bint owned_elsewhere(Loop loop, int signo) except -1
 @cython.locals(watcher=Watcher)
 cpdef hide(helper)
+cpdef note_job(Loop loop, job)
+@cython.locals(watcher=SignalWatcher)
+cpdef deliver(Loop loop, info)
+@cython.locals(watcher=Watcher)
+cpdef list visible_watchers(Loop loop)

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from reactor._core.children.plan import Plan
 from reactor._core.children.reaper import ChildWatcher, checked_pid
 from reactor._core.children.spawning import spawn, start_program
-from reactor._core.children.watcher import Child, prepare_for_child
+from reactor._core.children.watcher import Child, open_pidfd, prepare_for_child
 from reactor._core.descriptors import loopback_pair
 from reactor._core.io.poller import FdWatcher, MixedTriggeringError, NotPollableError
 from reactor._core.io.watcher import EDGE, HANGUP, READ, URGENT, WRITE, HasFileno, Io, descriptor_of
@@ -36,6 +36,7 @@ from reactor._core.signals.source import SignalWatcher
 from reactor._core.signals.strategies import STRATEGIES, StrategyName
 from reactor._core.signals.watcher import Signal
 from reactor._core.timers.clock import Alarm
+from reactor._core.timers.virtual import VirtualClock
 from reactor._core.timers.watcher import Timer
 from reactor._core.watcher import MOST_URGENT, Absent, Prepare, Watcher, checked_callback
 
@@ -159,3 +160,27 @@ def hide(helper: _W) -> _W:
     watcher: Watcher = helper
     watcher._background = watcher._hidden = True
     return helper
+
+
+def note_job(loop: Loop, job: Any) -> None:
+    """Virtual time does not jump until `job.done()`. The loop keeps only a weak reference."""
+    _clocks_of(loop).jobs.add(job)
+
+
+def deliver(loop: Loop, info: SignalInfo) -> bool:
+    """Gives a made-up signal to its watchers. Returns whether there was any."""
+    _checked_loop(loop)._check_use()
+    found = list(_signals_of(loop).by_signal.get(info.signo, {}).values())
+    for watcher in found:
+        watcher._receive(info)
+    loop._changed()
+    return bool(found)
+
+
+def visible_watchers(loop: Loop) -> list[Watcher]:
+    """The watchers that `Loop.describe` has rows for."""
+    found = []
+    for watcher in loop._all_watchers():
+        if not watcher._hidden:
+            found.append(watcher)
+    return found

@@ -5,11 +5,15 @@ from reactor._core.ready cimport Entry
 
 @cython.final
 cdef class Attendant:
-    cdef object error_handler
+    cdef object error_handler, stall
+    cdef Entry _current
+    cdef unsigned long _progress, _thread
+    cdef bint _is_busy, _stall_sleeps
     cdef int64_t slow, _busy, _busy_since
 
     cdef call(self, Entry entry)
     cdef _call_timed(self, Entry entry)
-    cdef void resume(self) noexcept
+    cdef resume(self)
+    cdef watch_for_stalls(self, double timeout)
     cdef void pause(self) noexcept
     cdef double busy_time(self, bint running) noexcept

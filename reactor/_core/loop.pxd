@@ -11,6 +11,7 @@ from reactor._core.signals.kernel cimport Channel, fork_counter
 from reactor._core.signals.source cimport SignalSource, signals_of
 from reactor._core.state cimport LoopState
 from reactor._core.timers.clock cimport Clocks, clocks_of
+from reactor._core.timers.virtual cimport VirtualClock
 from reactor._core.timers.watcher cimport Later
 from reactor._core.watcher cimport Call, Watcher, checked_callback
 
@@ -38,7 +39,9 @@ cdef class Loop(LoopState):
     @cython.locals(watcher=Watcher)
     cdef _call_preparers(self, Run run)
     @cython.final
-    cdef int _wait(self, int timeout) except -1
+    cdef int _wait(self, Run run) except -1
+    @cython.final
+    cdef int _wait_or_jump(self, VirtualClock clock, Run run) except -1
     @cython.final
     cdef _collect_events(self, int own, bint descriptors_first)
     @cython.final

@@ -35,13 +35,12 @@ if TYPE_CHECKING:
         signals_of,
     )
     from reactor._core.signals.kernel import fork_counter
+    from reactor._core.timers.virtual import VirtualClock
     from reactor._core.watcher import checked_callback
 
 
 class Loop(LoopState):
-    """Loop(signals='signalfd', *, error_handler=None)
-    --
-
+    """Loop(signals='signalfd', *, error_handler=None)\n--\n
     An event loop on one epoll set. `signals` names the strategy by which signals reach it.
     """
 
@@ -133,7 +132,7 @@ class Loop(LoopState):
                 return
         self._end_callback()
         self._turns += 1
-        self._collect_events(self._wait(run._timeout()), run._descriptors_first)
+        self._collect_events(self._wait(run), run._descriptors_first)
         self._dispatch(run)
 
     def _call_preparers(self, run: Run) -> None:
@@ -141,16 +140,29 @@ class Loop(LoopState):
             if watcher._active and not self._halted(run):
                 self._attendant.call(watcher)
 
-    def _wait(self, timeout: int) -> int:
-        signals = signals_of(self)
+    def _wait(self, run: Run) -> int:
+        signals, timeout = signals_of(self), run._timeout()
         signals.tend()
         if timeout == 0 or self._ready.has_work() or signals.channel.pending() or clocks_of(self).arm(False):
             return poller_of(self).wait(signals.channel, 0)
         self._attendant.pause()
         try:
+            if clocks_of(self).controller is not None:
+                return self._wait_or_jump(clocks_of(self).controller, run)
             return poller_of(self).wait(signals.channel, timeout)
         finally:
             self._attendant.resume()
+
+    def _wait_or_jump(self, clock: VirtualClock, run: Run) -> int:
+        """A jump uses up the run's own timeout, as waiting would have."""
+        channel, timeout, patience = signals_of(self).channel, run._timeout(), clock.patience()
+        if patience < 0 or 0 <= timeout < patience:
+            return poller_of(self).wait(channel, timeout)
+        own = poller_of(self).wait(channel, patience)
+        if not poller_of(self)._count and not channel.pending() and not self._ready.has_work():
+            jumped = clock.jump(c.NEVER if timeout < 0 else timeout * c.MILLISECOND)
+            run._deadline -= 0 if timeout < 0 else jumped
+        return own
 
     def _collect_events(self, own: int, descriptors_first: bool) -> None:
         """Queues everything that is ready, before any callback can change what an event means."""
@@ -175,7 +187,7 @@ class Loop(LoopState):
         while lane._next is not lane and not run._cut and not self._halted(run):
             self._callbacks += 1
             # Freeing an entry may run any code, so no variable keeps one until after the next pop.
-            if attendant.slow or attendant.error_handler is not None:
+            if attendant.slow or attendant.error_handler is not None or attendant.stall is not None:
                 attendant.call(lane.pop())
             else:
                 lane.pop()._fire()
@@ -272,6 +284,7 @@ class Loop(LoopState):
             self._check_use()
             self._end_callback()
         self._is_open = False
+        self._attendant.watch_for_stalls(0)
         self._close_descriptors()
         self._stop_watchers()
 
@@ -290,6 +303,7 @@ class Loop(LoopState):
         signals_of(self).forget_deliveries()
         poller_of(self).drop_closed()
         self._open_descriptors(signals_of(self).channel.strategy)
+        self.stall_timeout = self.stall_timeout  # Its thread did not survive either.
 
     def __enter__(self) -> Self:
         self._check_use()
@@ -342,6 +356,20 @@ class Loop(LoopState):
     @slow_callback.setter
     def slow_callback(self, seconds: float | None) -> None:
         self._attendant.slow = 0 if seconds is None else max(c.nanoseconds(seconds), 1)
+
+    @property
+    def stall_timeout(self) -> float | None:
+        """If set, a callback that is still running after this many seconds is logged, with its stack."""
+        return None if self._attendant.stall is None else self._attendant.stall.timeout
+
+    @stall_timeout.setter
+    def stall_timeout(self, seconds: float | None) -> None:
+        self._check_use()
+        if seconds is not None and not 0 < seconds <= 1e9:
+            raise ValueError(
+                f"stall_timeout must be above 0 and at most a billion seconds, or None: {seconds}"
+            )
+        self._attendant.watch_for_stalls(seconds or 0)
 
     @property
     def error_handler(self) -> ErrorHandler | None:

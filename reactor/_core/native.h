@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -76,6 +77,16 @@ static inline int rx_set_subreaper(bool wanted)
     if (prctl(PR_GET_CHILD_SUBREAPER, &earlier) || prctl(PR_SET_CHILD_SUBREAPER, (unsigned long)wanted))
         return -errno;
     return earlier;
+}
+
+/* Returns the descriptor, or -errno. A Python that was built with old kernel headers has no os.pidfd_open. */
+static inline int rx_pidfd_open(int pid)
+{
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
+    int fd = syscall(SYS_pidfd_open, pid, 0);
+    return fd < 0 ? -errno : fd;
 }
 
 /* Reaps nothing. Returns the pid of an exited child (any, for a `pid` of 0), or else 0, or -errno. */

@@ -41,6 +41,7 @@ cdef extern from "native.h" nogil:
     int epoll_create1(int flags)
     int dup3(int old, int new, int flags)
     int find_zombie "rx_find_zombie"(int pid)
+    int pidfd_open "rx_pidfd_open"(int pid)
     int set_subreaper "rx_set_subreaper"(bint wanted)
     void prefetch "rx_prefetch"(void *watcher)
     bint is_open "rx_is_open"(int fd)

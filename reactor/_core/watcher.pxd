@@ -29,6 +29,7 @@ cdef class Watcher(Entry):
     cdef _detach(self)
     cdef str _subject(self)
     cdef str _label(self)
+    cdef str _outlook(self)
     cdef _due(self)
 
 @cython.final

@@ -58,7 +58,9 @@ class Absent:
 
 
 class Watcher(Entry):
-    """Waits for one kind of event. It is inert until started, and the loop keeps it alive while active."""
+    """Watcher()\n--\n
+    Waits for one kind of event. It is inert until started, and the loop keeps it alive while active.
+    """
 
     # A subclass overrides `_fire`, `_detach` and `_subject`, and calls the other private methods.
     _loop: LoopState
@@ -141,7 +143,10 @@ class Watcher(Entry):
         return " ".join(filter(None, [type(self).__name__, known_as, subject and f"({subject})"]))
 
     def __repr__(self) -> str:
-        return f"<{self._label()}, {'active' if self._active else 'stopped'}>"
+        return f"<{self._label()}, {'active' if self._active else 'stopped'}{self._outlook()}>"
+
+    def _outlook(self) -> str:
+        return ""
 
     def stop(self) -> None:
         """Stops watching. The callback will not run, even for an event that was already collected."""
@@ -219,9 +224,7 @@ class Call(Watcher):
 
 
 class Prepare(Watcher):
-    """Prepare(loop, callback)
-    --
-
+    """Prepare(loop, callback)\n--\n
     Calls `callback(watcher)` before each wait of the loop, in the order of starting.
     """
 

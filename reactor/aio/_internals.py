@@ -27,6 +27,7 @@ from reactor._core.api import (
     Watcher,
     descriptor_of,
     lookup_pool,
+    note_job,
 )
 from reactor.aio._network import Network, TlsOptions, add_tls
 from reactor.aio._subprocess import SubprocessTransport
@@ -126,13 +127,23 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
     # Threads
 
     def set_default_executor(self, executor: Any) -> None:
+        """Sets the executor that `run_in_executor(None, ...)` uses."""
         _StockLoop.set_default_executor(self, executor)
         self._has_executor = True
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
         if executor is None and not self._has_executor:
             self.set_default_executor(JobPool("asyncio"))
-        return _StockLoop.run_in_executor(self, executor, func, *args)
+        future = _StockLoop.run_in_executor(self, executor, func, *args)
+        note_job(self.loop, future)
+        return future
+
+    async def shutdown_default_executor(self, *timeout: Any, **options: Any) -> None:
+        note_job(self.loop, joining := self.create_future())
+        try:
+            await _StockLoop.shutdown_default_executor(self, *timeout, **options)
+        finally:
+            joining.cancel()
 
     async def getaddrinfo(
         self, host: Any, port: Any, *, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0
@@ -146,6 +157,7 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
     # Errors and debug mode
 
     def set_debug(self, enabled: bool) -> None:
+        """Turns asyncio's debug mode on or off."""
         self._set_debugging(bool(enabled))
         _StockLoop.set_debug(self, enabled)
 

@@ -144,25 +144,30 @@ class Scheduler(Owner):
                     handle._queue_first()
 
     def stop(self) -> None:
+        """Ends `run_forever` after the callbacks that are ready now."""
         self._stop_wanted = True
         if self._own_run is not None:
             self._own_run.finish()
 
     def get_debug(self) -> bool:
+        """Whether asyncio's debug mode is on."""
         return self._debugging
 
     def _set_debugging(self, enabled: bool) -> None:
         self._debugging = enabled
 
     def create_future(self) -> asyncio.Future[Any]:
+        """Returns a new future of this loop."""
         return _Future(loop=self)  # type: ignore[arg-type]
 
     # Calls and timers
 
     def time(self) -> float:
+        """The loop's monotonic time, in seconds."""
         return api.now(self._engine) / 1e9
 
     def call_soon(self, callback: Callback, *args: Any, context: Context | None = None) -> asyncio.Handle:
+        """Calls `callback(*args)` in the next turn, and returns a handle that can cancel that."""
         if self._debugging:
             self._vet(callback, "call_soon")
         return self._soon(callback, args, context)  # type: ignore[return-value]
@@ -170,6 +175,7 @@ class Scheduler(Owner):
     def call_soon_threadsafe(
         self, callback: Callback, *args: Any, context: Context | None = None
     ) -> asyncio.Handle:
+        """`call_soon` for any thread."""
         if self._debugging:
             self._vet(callback, "call_soon_threadsafe")
         handle = self._soon(callback, args, context)
@@ -188,6 +194,7 @@ class Scheduler(Owner):
     def call_later(
         self, delay: float, callback: Callback, *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
+        """Calls `callback(*args)` after `delay` seconds, and never before."""
         if self._clock_follower is not None:
             return self.call_at(self.time() + delay, callback, *args, context=context)
         deadline = api.later(api.now(self._engine), api.nanoseconds(delay))
@@ -197,6 +204,7 @@ class Scheduler(Owner):
     def call_at(
         self, when: float, callback: Callback, *args: Any, context: Context | None = None
     ) -> asyncio.TimerHandle:
+        """Calls `callback(*args)` when `time()` reaches `when`."""
         return self._at(self._deadline_for(when), when, callback, args, context)  # type: ignore[return-value]
 
     def _deadline_for(self, when: float) -> int:

@@ -14,9 +14,7 @@ EVLOOP_ONCE, EVLOOP_NONBLOCK, EVLOOP_NO_EXIT_ON_EMPTY = 1, 2, 4
 
 
 class EventBase:
-    """EventBase(loop, signals)
-    --
-
+    """EventBase(loop, signals)\n--\n
     struct event_base. Make one with `event_base_new`.
     """
 

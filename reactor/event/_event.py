@@ -69,9 +69,7 @@ class _SignalPart(SignalWatcher):
 
 
 class Event(Alarm):
-    """Event()
-    --
-
+    """Event()\n--\n
     `Event()` is a struct for `event_assign` or `event_set` to fill.
 
     In libevent's words it is *inserted* while it watches its descriptor or signal, and *active* while

@@ -78,6 +78,7 @@ def current_base() -> Any:
 
 
 def event_base_free(base: EventBase) -> None:
+    """Deletes the base's events, and closes its Loop unless that was yours."""
     global _current_base
     loop = _checked(base)._loop
     if base._dispatching is not None and not api.is_inherited(loop):
@@ -98,16 +99,19 @@ def event_base_loop(base: EventBase, flags: int) -> int:
 
 
 def event_base_loopexit(base: EventBase, timeout: float | None = None) -> int:
+    """Ends the run after `timeout` seconds, once the events that are active by then have been served."""
     callback = exit_first_run if api.current_run(_checked(base)._loop) is None else exit_after_pass
     return event_base_once(base, -1, _EV_TIMEOUT, callback, base, timeout)
 
 
 def event_base_loopbreak(base: EventBase) -> int:
+    """Ends the run after the current callback."""
     _checked(base)._break()
     return 0
 
 
 def event_base_loopcontinue(base: EventBase) -> int:
+    """Looks for new events after the current callback, before serving more."""
     api.check(_checked(base)._loop)
     if base._dispatching is not None:
         base._dispatching.reconsider()
@@ -115,10 +119,12 @@ def event_base_loopcontinue(base: EventBase) -> int:
 
 
 def event_base_got_exit(base: EventBase) -> int:
+    """Whether the latest run was ended by `event_base_loopexit`."""
     return _checked(base)._got_exit
 
 
 def event_base_got_break(base: EventBase) -> int:
+    """Whether the latest run was ended by `event_base_loopbreak`."""
     return _checked(base)._got_break
 
 
@@ -130,6 +136,7 @@ def event_base_once(
     arg: object = None,
     timeout: float | None = None,
 ) -> int:
+    """Calls back once, for the descriptor or the timeout, with no event for you to keep."""
     if events & (_EV_SIGNAL | _EV_PERSIST) or not events & (_EV_IO | _EV_TIMEOUT):
         return -1
     ev = Event()
@@ -141,6 +148,7 @@ def event_base_once(
 
 
 def event_base_priority_init(base: EventBase, npriorities: int) -> int:
+    """Gives the base this many priorities. 0 is the most urgent, and the middle one is the default."""
     api.check(_checked(base)._loop)
     if not 1 <= npriorities < 256:
         return -1
@@ -154,10 +162,12 @@ def event_base_priority_init(base: EventBase, npriorities: int) -> int:
 
 
 def event_base_get_npriorities(base: EventBase) -> int:
+    """How many priorities the base has."""
     return _checked(base)._priorities
 
 
 def event_base_dump_events(base: EventBase, output: TextIO | None = None) -> None:
+    """Prints the pending and the active events, to standard output by default."""
     inserted, active = ["Inserted events:"], ["Active events:"]
     for ev in _events_of(_checked(base)):
         head = f"  {id(ev):#x} [{'sig' if ev._what & _EV_SIGNAL else 'fd '} {ev._fd}"
@@ -219,6 +229,7 @@ def _flag_names(flags: int) -> str:
 
 
 def event_reinit(base: EventBase) -> int:
+    """Takes the base over in a forked child."""
     _checked(base)._loop.reinit()
     return 0
 
@@ -251,6 +262,7 @@ def _fill(ev: Event, base: EventBase | None, fd: File, events: int, callback: Ca
 def event_assign(
     ev: Event, base: EventBase | None, fd: File, events: int, callback: Callback, arg: object = None
 ) -> int:
+    """Sets up an existing Event as `event_new` would. Returns 0, or -1 for flags that conflict."""
     if ev is None or ev._freed:
         _assigned(ev)
     if ev._active:
@@ -268,11 +280,13 @@ def event_new(base: EventBase | None, fd: File, events: int, callback: Callback,
 
 
 def evtimer_new(base: EventBase | None, callback: Callback, arg: object = None) -> Event:
+    """Returns an event that waits only for its timeout."""
     ev: Event = event_new(base, -1, 0, callback, arg)
     return ev
 
 
 def event_base_set(base: EventBase, ev: Event) -> int:
+    """Moves an event that is not pending to another base."""
     if _assigned(ev)._active:
         return -1
     ev._use_base(_checked(base))
@@ -280,12 +294,14 @@ def event_base_set(base: EventBase, ev: Event) -> int:
 
 
 def event_free(ev: Event) -> None:
+    """Deletes the event. It cannot be used again."""
     _assigned(ev)._stop()
     ev._freed = True
     ev._arg = ev._file = None
 
 
 def event_add(ev: Event, timeout: float | None = None) -> int:
+    """Makes the event pending, with a timeout in seconds if one is given. Returns 0 or -1."""
     if _assigned(ev)._base is None:
         return -1
     delay = 0 if timeout is None else api.nanoseconds(timeout)
@@ -300,6 +316,7 @@ def event_add(ev: Event, timeout: float | None = None) -> int:
 
 
 def event_del(ev: Event) -> int:
+    """Makes the event neither pending nor active."""
     if _assigned(ev)._base is None:
         return -1
     ev._base._live()
@@ -308,6 +325,7 @@ def event_del(ev: Event) -> int:
 
 
 def event_remove_timer(ev: Event) -> int:
+    """Removes the event's timeout, and leaves it waiting for the rest."""
     if _assigned(ev)._base is None:
         return -1
     api.check(ev._base._live())
@@ -333,6 +351,7 @@ def event_active(ev: Event, res: int = 0, ncalls: int = 1) -> None:
 
 
 def event_pending(ev: Event, events: int) -> int:
+    """Returns those of the flags in `events` that the event is pending or active for."""
     return _assigned(ev)._pending() & events & (_EV_TIMEOUT | _EV_IO | _EV_SIGNAL)
 
 
@@ -342,6 +361,7 @@ def event_get_deadline(ev: Event) -> float | None:
 
 
 def event_priority_set(ev: Event, priority: int) -> int:
+    """Sets the priority of an event that is not active. Returns 0 or -1."""
     base = _checked(_assigned(ev)._base)
     if ev._next is not None or not 0 <= priority < base._priorities:
         return -1
@@ -350,10 +370,12 @@ def event_priority_set(ev: Event, priority: int) -> int:
 
 
 def event_initialized(ev: Event) -> int:
+    """Whether the event has been set up, and not freed."""
     return ev._callback is not None and not ev._freed
 
 
 def event_get_priority(ev: Event) -> int:
+    """The event's priority."""
     return _assigned(ev)._level
 
 

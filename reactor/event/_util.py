@@ -9,6 +9,7 @@ from reactor._core.api import loopback_pair
 def evutil_socketpair(
     family: int = socket.AF_UNIX, type: int = socket.SOCK_STREAM, protocol: int = 0
 ) -> tuple[int, int]:
+    """The two descriptors of a new socket pair."""
     near, far = socket.socketpair(family, type, protocol)
     return near.detach(), far.detach()
 

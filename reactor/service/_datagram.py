@@ -22,9 +22,7 @@ if TYPE_CHECKING:
 
 
 class Datagram(Receiver):
-    """Datagram(loop, address, on_datagram, *, on_error=None, send_limit=1048576, mode=None)
-    --
-
+    """Datagram(loop, address, on_datagram, *, on_error=None, send_limit=1048576, mode=None)\n--\n
     Binds at once, and calls `on_datagram(datagram, data, sender)` for each datagram that arrives.
 
     In place of an address it takes over a socket or a descriptor. An error that concerns one datagram goes

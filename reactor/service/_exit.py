@@ -1,11 +1,10 @@
 """Waits for a process that need not be our child."""
 
-import os
 from collections.abc import Callable
 from typing import Any, Self
 
 from reactor import Io, Loop
-from reactor._core.api import checked_callback, checked_pid
+from reactor._core.api import checked_callback, checked_pid, open_pidfd
 
 
 class ProcessExit:
@@ -28,12 +27,7 @@ class ProcessExit:
     def start(self) -> Self:
         """Starts waiting, and returns the watcher. Raises ProcessLookupError if there is no such process."""
         if self._io is None:
-            try:
-                pidfd = open(os.pidfd_open(self._pid), "rb", buffering=0)  # noqa: SIM115
-            except OSError as error:
-                raise OSError(
-                    error.errno, f"cannot open a pidfd for pid {self._pid}: {error.strerror}"
-                ) from None
+            pidfd = open(open_pidfd(self._pid), "rb", buffering=0)  # noqa: SIM115
             try:
                 self._io = Io(self._loop, pidfd, self._on_ended).start()
             except BaseException:

@@ -97,10 +97,12 @@ class RunQueue:
 
     @property
     def running(self) -> int:
+        """How many tasks hold a place."""
         return len(self._running)
 
     @property
     def waiting(self) -> int:
+        """How many tasks have not started yet."""
         return len(self._waiting)
 
     def add(
@@ -152,6 +154,7 @@ class RunQueue:
         )
 
     def cancel_all(self) -> None:
+        """Cancels every task, whether it is waiting or running."""
         for task in [*self._waiting, *self._running]:
             task.cancel()
 

@@ -50,9 +50,7 @@ def _optional(callback: Any, name: str) -> Any:
 
 
 class Stream(Receiver):
-    """Stream(loop, file)
-    --
-
+    """Stream(loop, file)\n--\n
     Takes over `file`, a descriptor or an object with `fileno()`, and closes it in the end.
 
     It reads nothing until a `read_*` method is called. Each stays in force until another replaces it.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from reactor import Loop, Timer
-from reactor._core.api import checked_callback, job_pool
+from reactor._core.api import checked_callback, job_pool, note_job
 
 OnDone = Callable[[Any, BaseException | None], object]
 
@@ -29,12 +29,20 @@ class Job:
         except BaseException:
             self._pending.stop()
             raise
+        note_job(loop, self)
         self._future.add_done_callback(self._hand_over)
 
     def cancel(self) -> None:
         """`on_done` will not be called. A function that has started runs to its end."""
         self._pending.stop()
         self._future.cancel()
+
+    def done(self) -> bool:
+        """Whether `on_done` has been called, or the job was cancelled."""
+        return not self._pending.active
+
+    def __repr__(self) -> str:
+        return f"<{self._pending.name}, {'over' if self.done() else 'active'}>"
 
     def _hand_over(self, future: Future[object]) -> None:
         with suppress(RuntimeError):  # The loop has closed, and nobody is waiting.

@@ -81,9 +81,7 @@ class _Lookout(Prepare):
 
 
 class Uloop(FdHooks):
-    """Uloop()
-    --
-
+    """Uloop()\n--\n
     One uloop instance. Only the default one, behind the module's functions, takes SIGINT and SIGTERM.
     """
 
@@ -240,6 +238,7 @@ class Uloop(FdHooks):
         self._initialised = True
 
     def uloop_done(self) -> None:
+        """Removes every struct and gives back the signals. It closes the Loop, unless that was yours."""
         loop = self._loop
         if loop is None:
             return
@@ -264,6 +263,7 @@ class Uloop(FdHooks):
     # Running
 
     def uloop_run(self) -> int:
+        """Runs until `uloop_end`, SIGINT or SIGTERM. Returns the signal that ended it, or 0."""
         return self.uloop_run_timeout(-1)
 
     def uloop_run_timeout(self, timeout: int) -> int:
@@ -315,6 +315,7 @@ class Uloop(FdHooks):
         return True
 
     def uloop_fd_add(self, sock: UloopFd, flags: int) -> int:
+        """Watches `sock.fd` for the ULOOP_* flags, or changes them. Returns 0 or -1."""
         if not flags & (C_READ | C_WRITE):
             return self.uloop_fd_delete(sock)
         loop = self._adopt(sock)
@@ -345,6 +346,7 @@ class Uloop(FdHooks):
         return 0
 
     def uloop_fd_delete(self, sock: UloopFd) -> int:
+        """Stops watching the descriptor. Returns 0, or -1 if it was closed first."""
         if not _given(sock)._active:
             return 0
         sock._stop()
@@ -357,12 +359,14 @@ class Uloop(FdHooks):
         alarm._schedule(deadline)
 
     def uloop_timeout_add(self, timeout: UloopTimeout) -> int:
+        """Starts the timeout for its `time`. Returns 0, or -1 if it is pending already."""
         if _given(timeout)._active:
             return -1
         self._schedule(timeout, timeout._time)
         return 0
 
     def uloop_timeout_set(self, timeout: UloopTimeout, msecs: float) -> int:
+        """Starts the timeout, or moves it, to fire in `msecs` milliseconds. Returns 0."""
         delay = _duration(msecs)
         self._adopt(timeout)
         deadline = api.later(timeout._now(), delay)
@@ -371,15 +375,19 @@ class Uloop(FdHooks):
         return 0
 
     def uloop_timeout_cancel(self, timeout: UloopTimeout) -> int:
+        """Stops the timeout. Returns 0, or -1 if it was not pending."""
         return _remove(timeout)
 
     def uloop_timeout_remaining(self, timeout: UloopTimeout) -> int:
+        """The milliseconds until it fires, limited to a C int, or -1 if it is not pending."""
         return _as_int(self.uloop_timeout_remaining64(timeout))
 
     def uloop_timeout_remaining64(self, timeout: UloopTimeout) -> int:
+        """The milliseconds until it fires, or -1 if it is not pending."""
         return _msecs_until(timeout) if _given(timeout)._active else -1
 
     def uloop_interval_set(self, interval: UloopInterval, msecs: float) -> int:
+        """Starts the interval, to fire every `msecs` milliseconds. Returns 0."""
         if msecs < 0:
             raise ValueError(f"an interval cannot be negative: {msecs}")
         period = _duration(msecs)
@@ -390,9 +398,11 @@ class Uloop(FdHooks):
         return 0
 
     def uloop_interval_cancel(self, interval: UloopInterval) -> int:
+        """Stops the interval. Returns 0, or -1 if it was not set."""
         return _remove(interval)
 
     def uloop_interval_remaining(self, interval: UloopInterval) -> int:
+        """The milliseconds until it next fires, or -1 if it is not set."""
         if not _given(interval)._active:
             return -1
         if not interval._period:
@@ -402,6 +412,7 @@ class Uloop(FdHooks):
     # Processes and signals
 
     def uloop_process_add(self, process: UloopProcess) -> int:
+        """Watches the child `process.pid`. Returns 0, or -1 if it is pending or not a child."""
         if _given(process)._active:
             return -1
         self._adopt(process)
@@ -420,9 +431,11 @@ class Uloop(FdHooks):
         return 0
 
     def uloop_process_delete(self, process: UloopProcess) -> int:
+        """Stops watching the child. Returns 0, or -1 if it was not pending."""
         return _remove(process)
 
     def uloop_signal_add(self, watcher: UloopSignal) -> int:
+        """Watches `watcher.signo`. Returns 0, or -1 if it is pending or cannot be watched."""
         if _given(watcher)._active:
             return -1
         self._adopt(watcher)
@@ -434,12 +447,14 @@ class Uloop(FdHooks):
         return 0
 
     def uloop_signal_delete(self, watcher: UloopSignal) -> int:
+        """Stops watching the signal. Returns 0, or -1 if it was not pending."""
         return _remove(watcher)
 
     # Globals
 
     @property
     def uloop_cancelled(self) -> bool:
+        """Whether the run has been told to end. Setting it is `uloop_end`."""
         return self._cancelled[0]
 
     @uloop_cancelled.setter
@@ -451,6 +466,7 @@ class Uloop(FdHooks):
 
     @property
     def uloop_handle_sigchld(self) -> bool:
+        """Whether children are reaped. `uloop_init` reads it."""
         return self._handle_sigchld[0]
 
     @uloop_handle_sigchld.setter
@@ -459,6 +475,7 @@ class Uloop(FdHooks):
 
     @property
     def uloop_fd_set_cb(self) -> Callable[[UloopFd, int], object] | None:
+        """None, or a function of `(sock, flags)` that hears of each change to a descriptor."""
         return self._hook
 
     @uloop_fd_set_cb.setter

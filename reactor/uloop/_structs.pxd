@@ -45,12 +45,15 @@ cdef class UloopTimeout(Alarm):
 
 cdef class UloopInterval(Alarm):
     cdef public uint64_t expirations
+    """How many periods have passed, the missed ones too."""
 
 cdef class UloopProcess(ChildWatcher):
     cdef public int pid
+    """The child's process id."""
     cdef set _unwatched
 
     cdef int _finish(self) except? -2
 
 cdef class UloopSignal(SignalWatcher):
     cdef public int signo
+    """The signal's number."""

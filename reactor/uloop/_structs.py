@@ -59,9 +59,7 @@ class FdHooks:
 
 
 class UloopFd(FdWatcher):
-    """UloopFd(*, cb=None, fd=0)
-    --
-
+    """UloopFd(*, cb=None, fd=0)\n--\n
     struct uloop_fd. Calls `cb(u, events)`.
     """
 
@@ -123,6 +121,7 @@ class UloopFd(FdWatcher):
 
     @property
     def fd(self) -> int:
+        """The descriptor."""
         return int(self._c.fd)
 
     @fd.setter
@@ -131,6 +130,7 @@ class UloopFd(FdWatcher):
 
     @property
     def eof(self) -> bool:
+        """Whether the peer has ended its output."""
         return bool(self._c.eof)
 
     @eof.setter
@@ -139,6 +139,7 @@ class UloopFd(FdWatcher):
 
     @property
     def error(self) -> bool:
+        """Whether there was an error or a hang-up."""
         return bool(self._c.error)
 
     @error.setter
@@ -147,6 +148,7 @@ class UloopFd(FdWatcher):
 
     @property
     def registered(self) -> bool:
+        """Whether it is being watched."""
         return bool(self._c.registered)
 
     @registered.setter
@@ -155,6 +157,7 @@ class UloopFd(FdWatcher):
 
     @property
     def flags(self) -> int:
+        """The ULOOP_* flags that it was added with."""
         return int(self._c.flags)
 
     @flags.setter
@@ -163,9 +166,7 @@ class UloopFd(FdWatcher):
 
 
 class UloopTimeout(Alarm):
-    """UloopTimeout(*, cb=None, time=None)
-    --
-
+    """UloopTimeout(*, cb=None, time=None)\n--\n
     struct uloop_timeout. Calls `cb(t)`.
     """
 
@@ -192,13 +193,12 @@ class UloopTimeout(Alarm):
 
     @property
     def pending(self) -> bool:
+        """Whether it has been added, and has not been removed since."""
         return self._active != 0
 
 
 class UloopInterval(Alarm):
-    """UloopInterval(*, cb=None, expirations=0)
-    --
-
+    """UloopInterval(*, cb=None, expirations=0)\n--\n
     struct uloop_interval. Calls `cb(i)`. `expirations` counts periods, the missed ones too.
     """
 
@@ -216,9 +216,7 @@ class UloopInterval(Alarm):
 
 
 class UloopProcess(ChildWatcher):
-    """UloopProcess(*, cb=None, pid=0)
-    --
-
+    """UloopProcess(*, cb=None, pid=0)\n--\n
     struct uloop_process. Calls `cb(p, status)` with waitpid's status, or -1 if other code took it.
     """
 
@@ -247,13 +245,12 @@ class UloopProcess(ChildWatcher):
 
     @property
     def pending(self) -> bool:
+        """Whether it has been added, and has not been removed since."""
         return self._active != 0
 
 
 class UloopSignal(SignalWatcher):
-    """UloopSignal(*, cb=None, signo=0)
-    --
-
+    """UloopSignal(*, cb=None, signo=0)\n--\n
     struct uloop_signal. Calls `cb(s)` once for all the deliveries of a turn.
     """
 
@@ -270,4 +267,5 @@ class UloopSignal(SignalWatcher):
 
     @property
     def pending(self) -> bool:
+        """Whether it has been added, and has not been removed since."""
         return self._active != 0

@@ -190,9 +190,11 @@ def test_an_unclosed_event_loop_is_collected_with_a_warning():
     before, loop = open_fds(), aio.new_event_loop()
     loop.call_later(60, loop.stop)
     reference = weakref.ref(loop)
-    with pytest.warns(ResourceWarning):
+    with pytest.warns(ResourceWarning) as caught:
         del loop
         gc.collect()
+    caught.clear()  # From Python 3.15 on, a weak reference outlives the warning's hold on the loop.
+    gc.collect()
     assert reference() is None and open_fds() == before
 
 

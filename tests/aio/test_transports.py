@@ -428,5 +428,7 @@ def test_a_subprocess_starts_as_under_asyncio(argv, options):
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
     ours = aio.run(outcome_of(*argv, **options), signals="signalfd-only")  # Before asyncio starts a thread.
-    assert ours == asyncio.run(outcome_of(*argv, **options))
+    theirs = asyncio.run(outcome_of(*argv, **options))
+    # Where asyncio uses posix_spawn, glibc leaves its own two signals ignored.
+    assert repr(ours) == repr(theirs).replace(r"SigIgn:\t000000018", r"SigIgn:\t000000000")
     assert signal.SIGCHLD not in signal_set("SigCgt")

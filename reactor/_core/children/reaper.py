@@ -159,7 +159,7 @@ class Reaper:
 
     def _search(self) -> None:
         now = c.now(c.CLOCK_MONOTONIC)
-        if now < self._next_search:
+        if now < self._next_search and not self._retry._clock.frozen:  # Then the retry might never come.
             return self._retry.start(min(self._next_search - now, _SWEEP_DELAY_MS * c.MILLISECOND))
         began = c.now(c.CLOCK_THREAD_CPUTIME_ID)
         found = table().search(self.inbox)

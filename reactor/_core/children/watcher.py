@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 
 
 class Child(ChildWatcher):
-    """Child(loop, process, callback)
-    --
-
+    """Child(loop, process, callback)\n--\n
     Reaps a child process, and calls `callback(child, returncode)` once.
 
     `returncode` is negative for a signal, and None if other code reaped the child and kept its status.
@@ -75,10 +73,16 @@ def prepare_for_child(loop: Loop) -> None:
     reaper_of(checked_loop(loop))
 
 
-class Orphans(Watcher):
-    """Orphans(loop, callback)
-    --
+def open_pidfd(pid: int) -> int:
+    """A descriptor that becomes readable when that process ends."""
+    fd = c.pidfd_open(checked_pid(pid))
+    if fd < 0:
+        raise descriptors.failure(-fd, f"open a pidfd for pid {pid}")
+    return fd
 
+
+class Orphans(Watcher):
+    """Orphans(loop, callback)\n--\n
     Reaps every child that nothing else watches, and calls `callback(watcher, pid, returncode)`.
 
     That includes the children of `subprocess`, whose status is then lost unless they have a `Child`.

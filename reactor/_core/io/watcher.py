@@ -41,9 +41,7 @@ def _interest_in(events: int) -> int:
 
 
 class Io(FdWatcher):
-    """Io(loop, file, callback)
-    --
-
+    """Io(loop, file, callback)\n--\n
     Calls `callback(io, events)` when a descriptor is ready. Stop it before closing the descriptor.
     """
 
@@ -55,8 +53,11 @@ class Io(FdWatcher):
         self._file = file
         self._fd = fd
 
-    def start(self, events: int = READ) -> Self:
-        """Watches for READ, WRITE, HANGUP or URGENT: while they hold or, with EDGE, as they happen."""
+    def start(self, events: int = 1) -> Self:
+        """Watches for READ, WRITE, HANGUP or URGENT: while they hold or, with EDGE, as they happen.
+
+        The default is READ.
+        """
         if events & ~(_READ | _WRITE | _EDGE | _HANGUP | _URGENT) or not events & ~_EDGE:
             raise ValueError(
                 f"events must be READ, WRITE, HANGUP or URGENT, with EDGE if wanted, not {events!r}"

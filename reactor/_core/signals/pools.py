@@ -36,8 +36,26 @@ def _run_job(job: Callable[[], _T]) -> _T:
         claims().review()
 
 
+def start_deaf_thread(name: str, work: Callable[[], None]) -> None:
+    """It is born with every signal blocked, and the process does not wait for it at exit."""
+    known = threading.Event()
+
+    def main() -> None:
+        kernel.park(True)
+        known.set()
+        work()
+
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, VALID - FAULTS)
+        threading.Thread(target=main, name=name, daemon=True).start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    known.wait()
+
+
 class LookupPool(Executor):
-    """Threads that are born with everything blocked, and that the process does not wait for at exit."""
+    """A lookup cannot be interrupted, so one that is stuck must not delay the exit."""
 
     def __init__(self) -> None:
         self._waiting: SimpleQueue[tuple[Future[Any], Callable[[], object]]] = SimpleQueue()
@@ -46,25 +64,13 @@ class LookupPool(Executor):
 
     def submit(self, function: Callable[..., _T], /, *arguments: Any, **options: Any) -> Future[_T]:
         if not self._idle.acquire(blocking=False) and self._threads < _MOST_LOOKUP_THREADS:
-            self._start_thread()
+            start_deaf_thread("reactor lookup", self._serve)
+            self._threads += 1
         future: Future[_T] = Future()
         self._waiting.put((future, partial(function, *arguments, **options)))
         return future
 
-    def _start_thread(self) -> None:
-        known = threading.Event()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        try:
-            signal.pthread_sigmask(signal.SIG_BLOCK, VALID - FAULTS)
-            threading.Thread(target=self._serve, args=[known], name="reactor lookup", daemon=True).start()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        self._threads += 1
-        known.wait()
-
-    def _serve(self, known: threading.Event) -> None:
-        kernel.park(True)
-        known.set()
+    def _serve(self) -> None:
         while True:
             self._look_up(*self._waiting.get())
 

@@ -16,9 +16,7 @@ _MOST_SIGNALS = 262144  # For one watcher that is kept waiting. Four times what 
 
 
 class Signal(SignalWatcher):
-    """Signal(loop, signo, callback)
-    --
-
+    """Signal(loop, signo, callback)\n--\n
     Calls `callback(watcher, info)` for each delivery of a signal.
     """
 

@@ -12,19 +12,21 @@ cdef enum:
 cdef class Clock:
     cdef Heap heap
     cdef int id, fd, bit, _number
-    cdef int64_t _armed
+    cdef int64_t _armed, frozen
     cdef bint _expired
 
     cdef int64_t now(self) noexcept
     cdef open(self, Poller poller)
     cdef close(self)
     cdef bint arm(self, bint exactly) except -1
+    cdef void forget_armed(self) noexcept
     cdef collect(self, bint expired)
 
 @cython.final
 cdef class Clocks:
     cdef Clock monotonic
     cdef list _all
+    cdef object controller, jobs
 
     @cython.locals(clock=Clock)
     cdef Clock get(self, int clock_id, LoopState loop)

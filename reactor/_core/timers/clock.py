@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from reactor._core import descriptors
 from reactor._core.io.poller import Poller
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Clock:
+    frozen: int  # The time, while a test has replaced the kernel's. Otherwise 0.
+
     def __init__(self, clock_id: int, bit: int) -> None:
         self.id = clock_id
         self.bit = bit  # How the poller reports the timerfd.
@@ -22,7 +25,7 @@ class Clock:
         self.heap = Heap()
 
     def now(self) -> int:
-        return c.now(self.id)
+        return self.frozen or c.now(self.id)
 
     def open(self, poller: Poller) -> None:
         self.fd = self._number = descriptors.moved(descriptors.new_timerfd(self.id), self._number)
@@ -35,6 +38,10 @@ class Clock:
             c.close(self.fd)
         self.fd = -1
 
+    def forget_armed(self) -> None:
+        """Has the next `arm` set the timerfd anew."""
+        self._expired = True
+
     def arm(self, exactly: bool) -> bool:
         """Prepares the timerfd for a wait. Returns True instead if a timer is already due.
 
@@ -46,6 +53,8 @@ class Clock:
             return False
         if earliest != c.NEVER and earliest <= self.now():
             return True
+        if self.frozen:
+            earliest = c.NEVER  # Waiting brings no deadline nearer.
         if earliest < self._armed or self._expired or exactly:
             # Setting a timerfd also makes it quiet, so it is never read.
             error = c.set_timerfd(self.fd, earliest)
@@ -67,7 +76,10 @@ class Clock:
 class Clocks:
     """A loop's clocks. Any but the monotonic one is made when first needed."""
 
+    controller: Any  # A VirtualClock, while a test controls the time.
+
     def __init__(self) -> None:
+        self.jobs: WeakSet[Any] = WeakSet()  # What the loop awaits from threads. Each has `done()`.
         self.monotonic = Clock(c.CLOCK_MONOTONIC, _FIRST_CLOCK)
         self._all = [self.monotonic]
 
@@ -158,3 +170,9 @@ class Alarm(HeapItem):
         if not self._active:
             return None
         return float("inf") if self._deadline == c.NEVER else self._deadline / 1e9
+
+    def _outlook(self) -> str:
+        if not self._in_heap or self._deadline == c.NEVER:
+            return ""
+        period = f", then every {self._period / 1e9:g} s" if self._period else ""
+        return f", due in {max(self._deadline - self._now(), 0) / 1e9:.3f} s{period}"

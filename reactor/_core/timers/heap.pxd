@@ -31,6 +31,8 @@ cdef class Heap:
     cdef put(self, HeapItem item, int64_t deadline)
     cdef _admit(self, HeapItem item)
     cdef remove(self, HeapItem item)
+    @cython.locals(slot=Py_ssize_t)
+    cdef shift(self, int64_t by)
     cdef list items(self)
     cdef void _place(self, c.node node, Py_ssize_t slot) noexcept
     @cython.locals(least=Py_ssize_t, other=Py_ssize_t)

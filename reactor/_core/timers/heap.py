@@ -93,6 +93,13 @@ class Heap:
         self._spare = item._ticket
         self._items[item._ticket] = None
 
+    def shift(self, by: int) -> None:
+        """Moves every deadline alike, which keeps their order."""
+        for slot in range(self._size):
+            if self._nodes[slot].deadline != c.NEVER:
+                self._nodes[slot].deadline = c.later(self._nodes[slot].deadline, by)
+                item_at(self._items, self._nodes[slot].ticket)._deadline = self._nodes[slot].deadline
+
     def _place(self, node: c.node, slot: int) -> None:
         self._nodes[slot] = node
         self._slots[node.ticket] = slot

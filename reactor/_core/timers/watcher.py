@@ -17,9 +17,7 @@ _CLOCKS = (time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME, time.CLOCK_REALTIME)
 
 
 class Timer(Alarm):
-    """Timer(loop, callback, *, clock=None)
-    --
-
+    """Timer(loop, callback, *, clock=None)\n--\n
     Calls `callback(timer)` at a deadline, and never before. Times are seconds on `clock`.
     """
 

@@ -1,0 +1,115 @@
+"""Time that passes only when a test says so."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Self
+
+from reactor._core.timers.clock import Alarm
+
+if TYPE_CHECKING:
+    from reactor._core import native as c
+    from reactor._core.loop import Loop
+    from reactor._core.native import clocks_of
+    from reactor._core.state import checked_loop
+    from reactor._core.timers.clock import Clock
+
+
+class VirtualClock:
+    """VirtualClock(loop, autojump, grace)\n--\n
+    What `virtual_time` returns.
+    """
+
+    _clocks: list[Clock]
+
+    def __init__(self, loop: Loop, autojump: bool, grace: float) -> None:
+        if not 0 <= grace < 1e6:
+            raise ValueError(f"grace must be from 0 to a million seconds, not {grace}")
+        self._loop, self._autojump = checked_loop(loop), autojump
+        self._grace = (c.nanoseconds(grace) + c.MILLISECOND - 1) // c.MILLISECOND
+        self._clocks, self._elapsed = [], 0
+
+    def __enter__(self) -> Self:
+        self._loop._check_use()
+        if clocks_of(self._loop).controller is not None:
+            raise RuntimeError("the loop is on virtual time already")
+        self._freeze()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._thaw()
+
+    def _freeze(self) -> None:
+        kinds = (time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME, time.CLOCK_REALTIME)
+        self._clocks = [clocks_of(self._loop).get(kind, self._loop) for kind in kinds]
+        for clock in self._clocks:
+            clock.frozen = clock.now()
+            clock.forget_armed()
+        clocks_of(self._loop).controller = self
+        self._loop._changed()
+
+    def _thaw(self) -> None:
+        for clock in self._clocks:
+            shift = c.now(clock.id) - clock.frozen
+            clock.frozen = 0
+            clock.forget_armed()
+            clock.heap.shift(shift)
+            for entry in self._loop._ready.entries():
+                if isinstance(entry, Alarm):
+                    alarm = entry
+                    if alarm._clock is clock and not alarm._in_heap:
+                        alarm._deadline = c.later(alarm._deadline, shift)
+        self._clocks = []
+        clocks_of(self._loop).controller = None
+        if self._loop._is_open and not self._loop._inherited():
+            self._loop._changed()
+
+    def advance(self, seconds: float) -> None:
+        """Moves the time on. Timers that become due fire in the loop's next turn."""
+        self._loop._check_use()
+        if not self._clocks:
+            raise RuntimeError("the clock can be advanced only inside its `with` block")
+        if not 0 <= seconds <= 1e9:
+            raise ValueError(f"time advances by 0 to a billion seconds, not by {seconds}")
+        self._move(c.nanoseconds(seconds))
+        self._loop._changed()
+
+    @property
+    def elapsed(self) -> float:
+        """How many virtual seconds have passed."""
+        return self._elapsed / 1e9
+
+    @property
+    def autojump(self) -> bool:
+        """Whether time jumps to the next deadline when nothing is ready. It can be changed at any time."""
+        return self._autojump
+
+    @autojump.setter
+    def autojump(self, autojump: bool) -> None:
+        self._autojump = autojump
+
+    def _move(self, by: int) -> None:
+        self._elapsed = c.later(self._elapsed, by)
+        for clock in self._clocks:
+            clock.frozen = min(c.later(clock.frozen, by), c.NEVER - 1)
+
+    def _until_next(self) -> int:
+        nearest = c.NEVER
+        for clock in self._clocks:
+            if clock.heap.earliest() != c.NEVER:
+                nearest = min(nearest, max(clock.heap.earliest() - clock.frozen, 0))
+        return nearest
+
+    def patience(self) -> int:
+        """For how many real milliseconds the loop waits before a jump. It is -1 if there will be none."""
+        if not self._autojump or self._until_next() == c.NEVER:
+            return -1
+        for job in list(clocks_of(self._loop).jobs):
+            if not job.done():
+                return -1
+        return self._grace
+
+    def jump(self, most: int) -> int:
+        step = min(self._until_next(), most)
+        self._move(step)
+        return step

@@ -1,0 +1,55 @@
+"""pytest's fixtures.
+
+This is installed as the top-level package `pytest_reactor`, so that pytest can load it without the engine.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from reactor import Loop
+    from reactor.testing import VirtualClock
+
+
+def _children() -> dict[int, str]:
+    """The names of this process's children, zombies included."""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            name, _, rest = (path / "stat").read_text(errors="replace").partition("(")[2].rpartition(")")
+            if rest.split()[1:2] == [str(os.getpid())]:
+                found[int(path.name)] = name
+    return found
+
+
+@pytest.fixture
+def reactor_loop() -> Iterator[Loop]:
+    """A new Loop. The test fails if it leaves a watcher active or a child unreaped."""
+    import reactor
+    from reactor._core.api import visible_watchers
+
+    earlier = _children()
+    with reactor.Loop() as loop:
+        yield loop
+        left = [] if loop.closed else list(map(repr, visible_watchers(loop)))
+    left += [
+        f"an unreaped child {name!r}, pid {pid}" for pid, name in _children().items() if pid not in earlier
+    ]
+    if left:
+        pytest.fail(f"the test left {'; '.join(left)}", pytrace=False)
+
+
+@pytest.fixture
+def reactor_clock(reactor_loop: Loop) -> Iterator[VirtualClock]:
+    """Puts `reactor_loop` on virtual time, which jumps whenever the loop is idle."""
+    from reactor.testing import virtual_time
+
+    with virtual_time(reactor_loop) as clock:
+        yield clock
