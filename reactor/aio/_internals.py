@@ -132,6 +132,7 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
         self._has_executor = True
 
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
+        """Calls `func(*args)` on a thread, and returns a future of its result."""
         if executor is None and not self._has_executor:
             self.set_default_executor(JobPool("asyncio"))
         future = _StockLoop.run_in_executor(self, executor, func, *args)
@@ -148,10 +149,12 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
     async def getaddrinfo(
         self, host: Any, port: Any, *, family: int = 0, type: int = 0, proto: int = 0, flags: int = 0
     ) -> Any:
+        """`socket.getaddrinfo`, on threads that busy jobs cannot delay."""
         lookup = partial(socket.getaddrinfo, host, port, family, type, proto, flags)
         return await self.run_in_executor(lookup_pool(), lookup)
 
     async def getnameinfo(self, sockaddr: Any, flags: int = 0) -> Any:
+        """`socket.getnameinfo`, on threads that busy jobs cannot delay."""
         return await self.run_in_executor(lookup_pool(), socket.getnameinfo, sockaddr, flags)
 
     # Errors and debug mode
