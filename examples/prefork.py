@@ -17,9 +17,13 @@ RESTART_DELAY = 0.2
 
 
 def work(loop: reactor.Loop, fd: int) -> None:
+    def on_line(client: Stream, line: bytes) -> None:
+        if not client.write(b"%d %s" % (os.getpid(), line)):
+            client.pause_reading()
+
     def on_connection(listener: Listener, client: Stream) -> None:
-        client.idle_timeout = 60
-        client.read_lines(lambda _, line: client.write(b"%d %s" % (os.getpid(), line)))
+        client.idle_timeout, client.on_drain = 60, Stream.resume_reading
+        client.read_lines(on_line)
 
     listener = Listener(loop, fd, on_connection)
     # The end of stdin means "retire". Unlike a signal it cannot come too early, and a dying master sends it.

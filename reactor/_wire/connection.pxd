@@ -9,7 +9,7 @@ from reactor._wire.wire cimport Receiver, Wire
 cdef int _READS_IN_A_TURN
 
 cdef class Port(Wire):
-    cdef bint _dropped, _unpollable
+    cdef bint _dropped, _unpollable, _resting
 
     @cython.final
     @cython.locals(interest=uint32_t)
@@ -25,7 +25,7 @@ cdef class Connection(Port):
     cdef transmit_parcel(self, parcel)
     @cython.locals(count=Py_ssize_t, room=Py_ssize_t, data=bytes)
     cdef Py_ssize_t read_once(self) except -1
-    cdef _flush(self)
+    cdef _flush(self, bint hung_up)
     cdef _fail_output(self, error)
     cdef _shut_down(self)
 

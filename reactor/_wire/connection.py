@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import socket
 import stat
 from collections.abc import Callable, Iterator
@@ -34,10 +36,13 @@ class Port(Wire):
     """A wire that watches a descriptor, for reading and for as long as it has output."""
 
     _dropped: bool
+    _resting: bool  # Its output waits for a timer, since epoll cannot say when there is room.
     _unpollable: bool  # epoll refuses what is always ready, such as a regular file.
 
     def _update(self) -> None:
-        interest = (api.EPOLLIN if self.reading else 0) | (api.EPOLLOUT if self.unsent() else 0)
+        interest = (api.EPOLLIN if self.reading else 0) | (
+            api.EPOLLOUT if self.unsent() and not self._resting else 0
+        )
         if interest == (self._interest if self._active else 0):
             return
         if api.is_closed(self._engine) or api.is_inherited(self._engine):
@@ -89,7 +94,7 @@ class Connection(Port):
                 if not self.reading or not self.read_once() or not self._expect_much:
                     break
         if events & ~api.EPOLLIN and self._output is not None:
-            self._flush()
+            self._flush(events & api.EPOLLHUP != 0)
 
     # Reading
 
@@ -156,9 +161,11 @@ class Connection(Port):
         self._update()
         self.receiver.on_backlog()
 
-    def _flush(self) -> None:
+    def _flush(self, hung_up: bool) -> None:
         try:
             if self._output.write_to(self._fd, self._how, self.writer) <= 0:
+                if hung_up:  # A terminal whose other side has gone stays full, and never says EPIPE.
+                    raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
                 return
         except Exception as error:
             return self._fail_output(error)

@@ -9,7 +9,9 @@ cdef int _OVERHEAD
 
 @cython.final
 cdef class Datagrams(Port):
-    cdef object _socket, _sender, _output
+    cdef object _socket, _sender, _retry
+    cdef dict _output
+    cdef double _rest
     cdef Py_ssize_t _output_size
     cdef system.address[1] _raw_sender, _nowhere
     cdef int[1] _sender_changed
@@ -19,7 +21,10 @@ cdef class Datagrams(Port):
     cdef _read_one(self)
     cdef send_to(self, data, to)
     cdef bint _send_one(self, data, to) except -1
+    cdef bint send_now(self, data, to) except -1
+    cdef str _lane(self, to)
     cdef _flush(self)
+    cdef _flush_lane(self, str lane)
 
 @cython.locals(datagrams=Datagrams)
 cdef Datagrams open_datagrams(Loop loop, Receiver receiver, sock)

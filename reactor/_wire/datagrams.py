@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import socket
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
+from reactor._core.api import Timer
 from reactor._wire.connection import NOBODY, Port
 from reactor._wire.wire import Receiver
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from reactor._wire import system
 
 _OVERHEAD = 8  # What each queued datagram counts beyond its length, so that empty ones fill a queue too.
+_SHORTEST_REST, _LONGEST_REST = 0.001, 0.05
 
 
 class Datagrams(Port):
@@ -26,7 +29,9 @@ class Datagrams(Port):
     _raw_sender: api.Pointer[system.address]
     _nowhere: api.Pointer[system.address]
     _sender_changed: api.Pointer[int]
-    _output: deque[tuple[bytes, Any]] | None
+    _output: dict[str, deque[tuple[bytes, Any]]]  # By lane.
+    _rest: float
+    _retry: Any
     _output_size: int
 
     def work(self) -> None:
@@ -45,7 +50,9 @@ class Datagrams(Port):
                 if self._sender_changed[0]:
                     self._sender = system.decode(self._raw_sender)
             else:
-                data, self._sender = self._socket.recvfrom(system.MOST_READ)
+                data, self._sender = self._socket.recvfrom(system.MOST_READ + 1)
+                if len(data) > system.MOST_READ:
+                    raise OSError(errno.EMSGSIZE, f"a datagram of over {system.MOST_READ} bytes was dropped")
         except BlockingIOError:
             return
         except Exception as error:
@@ -57,14 +64,20 @@ class Datagrams(Port):
 
     def send_to(self, data: Any, to: Any) -> None:
         """With None for `to`, it goes to the connected peer. A bad address raises."""
-        if self._dropped or (not self._output and self._send_one(data, to)):
+        if self._dropped or self.send_now(data, to):
             return
-        if self._output is None:
-            self._output = deque()
-        self._output.append((bytes(data), to))
+        self._output.setdefault(self._lane(to), deque()).append((bytes(data), to))
         self._output_size += len(data) + _OVERHEAD
         self._update()
         self.receiver.on_backlog()
+
+    def send_now(self, data: Any, to: Any) -> bool:
+        """Returns False if it would have to wait."""
+        return not (self._output and self._lane(to) in self._output) and self._send_one(data, to)
+
+    def _lane(self, to: Any) -> str:
+        """A Unix peer that does not read fills a queue of its own, which must not hold the others up."""
+        return "" if self._is_internet else repr(to)
 
     def _send_one(self, data: Any, to: Any) -> bool:
         """Returns False if it would block."""
@@ -81,23 +94,43 @@ class Datagrams(Port):
         return True
 
     def _flush(self) -> None:
+        before = self._output_size
         try:
-            while self._output:
-                data, to = self._output.popleft()
-                self._output_size -= len(data) + _OVERHEAD
-                if not self._send_one(data, to):
-                    self._output.appendleft((data, to))
-                    self._output_size += len(data) + _OVERHEAD
-                    break
+            for lane in list(self._output):
+                self._flush_lane(lane)
         except (TypeError, ValueError, OverflowError) as error:  # A queued datagram's address was bad.
             self.receiver.on_write_error(error)
         finally:
+            # A Unix socket that is not connected counts as writable even while its peer is full.
+            self._resting = self._output_size == before
+            self._rest = min(max(2 * self._rest, _SHORTEST_REST), _LONGEST_REST) if self._resting else 0
+            if self._resting:
+                self._retry = self._retry or Timer(self._engine, self._end_rest)
+                self._retry.keep_alive = not self._background
+                self._retry.start(self._rest)
             self._update()
         self.receiver.on_sent()
 
+    def _flush_lane(self, lane: str) -> None:
+        while queue := self._output.get(lane):
+            data, to = queue.popleft()
+            self._output_size -= len(data) + _OVERHEAD
+            if not queue:
+                del self._output[lane]
+            if not self._send_one(data, to):
+                self._output.setdefault(lane, queue).appendleft((data, to))
+                self._output_size += len(data) + _OVERHEAD
+                return
+
+    def _end_rest(self, timer: Timer) -> None:
+        self._resting = False
+        self._update()
+
     def drop(self) -> None:
         self._dropped, self.reading = True, False
-        self._output, self._output_size = None, 0
+        self._output, self._output_size = {}, 0
+        if self._retry is not None:
+            self._retry.stop()
         self.receiver = NOBODY
         self._update()
 
@@ -106,6 +139,6 @@ def open_datagrams(loop: Loop, receiver: Receiver, sock: socket.socket) -> Datag
     datagrams: Datagrams = Datagrams.__new__(Datagrams)
     datagrams._attach(loop, receiver)
     datagrams._fd = sock.fileno()
-    datagrams._socket = sock
+    datagrams._socket, datagrams._output = sock, {}
     datagrams._is_internet = type(sock) is socket.socket and sock.family in (socket.AF_INET, socket.AF_INET6)
     return datagrams

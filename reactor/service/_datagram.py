@@ -69,7 +69,7 @@ class Datagram(Receiver):
         if to is None or to is not self._wire._sender:
             to = self._destination(to)
         if self._wire.unsent() and self._wire.unsent() + len(data) > self._send_limit:
-            return False
+            return self._wire.send_now(data, to)
         self._wire.send_to(data, to)
         return True
 

@@ -1,5 +1,7 @@
 """Says which entries of a directory have changed."""
 
+import errno
+import logging
 import os
 from collections.abc import Callable
 from typing import Any, Literal
@@ -67,6 +69,10 @@ class Directory(FileWatcher):
             elif name:
                 for folder in list(self._folders.get(watch, ())):
                     self._apply(folder, mask, name)
+        for watch, mask, name in events:
+            if mask & linuxfd.IN_MOVED_FROM:
+                for folder in list(self._folders.get(watch, ())):
+                    self._look_again(folder, name)
         if rerouted and self._is_replaced(self._root):
             self._survey(self._root)
             self._note(("changed" if os.path.isdir(self._path) else "removed", "."))
@@ -87,6 +93,13 @@ class Directory(FileWatcher):
         inner = folder.entries.get(name)
         if inner is not None and self._is_replaced(inner):  # It is new, or has just become readable.
             self._survey(inner)
+
+    def _look_again(self, folder: _Folder, name: str) -> None:
+        """When two entries are exchanged, the last event for one name says that it has left."""
+        path = f"{self._path}/{folder.prefix}{name}"
+        if name not in folder.entries and os.path.lexists(path):
+            is_folder = os.path.isdir(path) and not os.path.islink(path)
+            self._apply(folder, linuxfd.IN_CREATE | (linuxfd.IN_ISDIR if is_folder else 0), name)
 
     def _add(self, folder: _Folder, name: str, descends: bool) -> None:
         """A survey may have found the entry before its event came."""
@@ -145,7 +158,9 @@ class Directory(FileWatcher):
         return folder.watch != earlier
 
     def _excuse(self, error: OSError) -> None:
-        if not isinstance(error, OUT_OF_REACH):
+        if error.errno == errno.ENAMETOOLONG:
+            logging.getLogger("reactor").warning("a folder under %r is too deep to watch", self._path)
+        elif not isinstance(error, OUT_OF_REACH) and error.errno != errno.ELOOP:
             self._failure = self._failure or error
 
     def _watch_folder(self, folder: _Folder) -> None:

@@ -14,34 +14,43 @@ from reactor.service._inotify import Event
 from reactor.service._route import OUT_OF_REACH, FileWatcher, identity
 
 _CHUNK = 1 << 16
-_REMEMBERED = 1024  # These last bytes show that a file was truncated, even if it has grown again since.
+_REMEMBERED = (
+    1024  # So many first and last bytes show that a file was truncated, even if it has grown again since.
+)
 _MOST_OPEN = 16
+_MOST_BOOKMARKS = 64
+
+Bookmark = tuple[int, bytes, bytes]
 
 
 class _Log:
     """One file that has been at the path."""
 
-    def __init__(self, path: str, limit: int) -> None:
+    def __init__(self, path: str, limit: int, bookmarks: dict[Any, Bookmark]) -> None:
         self.file = open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
         self.identity = identity(self.file.fileno())
         self.watch: int | None = None
-        self._limit, self._offset, self._last, self._unfinished = limit, 0, b"", b""
+        self._limit, self._unfinished = limit, b""
+        self._offset, self._first, self._last = bookmarks.pop(self.identity, (0, b"", b""))
 
     def skip(self, size: int) -> None:
         """Passes over the whole lines in the first `size` bytes."""
         start = max(0, size - max(self._limit, _REMEMBERED))
         before = os.pread(self.file.fileno(), size - start, start)
         self._offset, self._last = size, before[-_REMEMBERED:]
+        self._first = os.pread(self.file.fileno(), _REMEMBERED, 0)
         self._unfinished = before[before.rfind(b"\n") + 1 :]
 
     def read(self, lines: deque[bytes]) -> bool:
         """Adds one chunk's lines. Returns False at the end of the file."""
         known = len(self._last)
         data = os.pread(self.file.fileno(), known + _CHUNK, self._offset - known)
-        if not data.startswith(self._last):
+        first = os.pread(self.file.fileno(), _REMEMBERED, 0)
+        if not (data.startswith(self._last) and first.startswith(self._first)):
             self.flush(lines)
-            self._offset, self._last = 0, b""
+            self._offset, self._first, self._last = 0, b"", b""
             return True
+        self._first = first
         self._offset, self._last = self._offset + len(data) - known, data[-_REMEMBERED:]
         text, start = self._unfinished + data[known:], 0
         if self._offset == len(data) - known or not data[:known].strip(b"\0"):
@@ -51,6 +60,9 @@ class _Log:
             start = end or start + self._limit
         self._unfinished = text[start:]
         return len(data) > known
+
+    def bookmark(self) -> Bookmark:
+        return self._offset, self._first, self._last
 
     def flush(self, lines: deque[bytes]) -> None:
         if self._unfinished:
@@ -80,6 +92,7 @@ class Tail(FileWatcher):
 
     def _begin(self) -> None:
         self._history: tuple[Any, int] = None, 0  # The file that was there at the start, and its size then.
+        self._bookmarks: dict[Any, Bookmark] = {}  # For files that may come back to the path.
         if os.path.exists(self._path) and not os.path.isfile(self._path):
             raise ValueError(f"cannot follow {self._path!r}: it is not a regular file")
         if os.path.exists(self._path) and not self._from_start:
@@ -96,7 +109,7 @@ class Tail(FileWatcher):
         if identity(self._path) in [log.identity for log in self._logs] or not os.path.isfile(self._path):
             return
         try:
-            log = _Log(self._path, self._limit)
+            log = _Log(self._path, self._limit, self._bookmarks)
             self._logs.append(log)
             if log.identity == self._history[0]:
                 log.skip(self._history[1])
@@ -126,6 +139,10 @@ class Tail(FileWatcher):
             if superseded or deleted or len(later) > 1:
                 log.flush(self._lines)
             if deleted or len(later) > 1:
+                if not deleted:
+                    self._bookmarks = dict(
+                        [*self._bookmarks.items(), (log.identity, log.bookmark())][-_MOST_BOOKMARKS:]
+                    )
                 self._logs.remove(log)
                 self._unwatch(log.watch)
                 log.file.close()

@@ -58,7 +58,7 @@ def test_a_process_stopped_for_reading_the_terminal_is_reported():
 def test_the_end_of_a_process_that_is_not_our_child(loop):
     reader, writer = os.pipe()
     pid, ended = (
-        int(subprocess.check_output(["sh", "-c", "exec 3<&0; cat <&3 >&- & echo $!"], stdin=reader)),
+        int(subprocess.check_output(["sh", "-c", "exec 3<&0; cat <&3 >/dev/null & echo $!"], stdin=reader)),
         [],
     )
     watcher = ProcessExit(loop, pid, ended.append).start()
@@ -152,3 +152,12 @@ def test_the_prefork_example_restarts_and_reloads_without_dropping_a_connection(
         finally:
             server.terminate()
     assert server.returncode == 0
+
+
+def test_input_that_a_terminals_program_never_read_ends_the_stream(loop):
+    errors = []
+    process = Process(loop, ["head", "-n1"], lambda *_: None, pty=True)
+    process.terminal.read_chunks(lambda *_: None).on_close = lambda _, error: errors.append(error)
+    process.terminal.write(b"line\n" * 200_000)
+    until(loop, lambda: errors)
+    assert isinstance(errors[0], OSError)

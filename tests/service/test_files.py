@@ -1,3 +1,4 @@
+import ctypes
 import os
 import random
 import shutil
@@ -204,3 +205,27 @@ def test_a_tail_bounds_a_line_and_loses_none_to_an_exception(loop, tmp_path):
         settle(loop)
     settle(loop)
     assert seen == [b"a\n", b"01234567", b"89\n"]
+
+
+def test_folders_that_are_exchanged_stay_watched(loop, tmp_path):
+    for name in ("a/x", "b/y"):
+        (tmp_path / name).mkdir(parents=True)
+    known, exchange = follow_tree(loop, tmp_path), getattr(ctypes.CDLL(None), "renameat2", None)
+    if exchange is None or exchange(0, bytes(tmp_path / "a"), 0, bytes(tmp_path / "b"), 2):
+        pytest.skip("this file system cannot exchange entries")
+    settle(loop)
+    (tmp_path / "b/new").touch()
+    settle(loop)
+    assert known == {"a", "a/y", "b", "b/x", "b/new"}
+
+
+def test_a_tail_does_not_repeat_a_file_that_comes_back(loop, tmp_path):
+    seen = []
+    Tail(loop, tmp_path / "log", lambda _, line: seen.append(line)).start()
+    for name in "abca":
+        with (tmp_path / name).open("a") as file:
+            print(len(seen), file=file)
+        (tmp_path / "next").symlink_to(name)
+        (tmp_path / "next").rename(tmp_path / "log")
+        settle(loop)
+    assert seen == [b"0\n", b"1\n", b"2\n", b"3\n"]

@@ -160,3 +160,17 @@ def test_a_unix_socket_has_a_mode_credentials_and_descriptors(loop, tmp_path, re
         loop.run_once()
         until(loop, lambda: len(seen) == 3 and not listener.connections)
     assert seen == [(os.getpid(), os.getuid(), os.getgid()), b"x", b"here"]
+
+
+def test_a_unix_peer_that_does_not_read_holds_nobody_up_and_costs_no_spin(loop, tmp_path):
+    seen, deaf = [], socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    deaf.bind(str(tmp_path / "deaf"))
+    with deaf, Datagram(loop, tmp_path / "us", lambda _, data, __: seen.append(data), send_limit=100) as us:
+        while not us.unsent:
+            us.send(b"x", tmp_path / "deaf")
+        assert us.send(bytes(200), us.address)
+        loop.call_later(0.1, loop.stop)
+        loop.run()
+        assert seen == [bytes(200)] and loop.stats.turns < 50
+        with Datagram(loop, deaf, lambda *_: None):
+            until(loop, lambda: not us.unsent)
