@@ -5,13 +5,24 @@ DECLARATIONS := $(shell find reactor -name '*.pxd')
 COMPILED := $(DECLARATIONS) $(wildcard $(DECLARATIONS:.pxd=.py)) \
 	$(shell find reactor -name '*.pyx' -o -name '*.[ch]')
 
-.PHONY: run test lint bench soak compare build dist clean
+.PHONY: run test test-engine test-faces lint bench soak compare build dist clean
 
 run: build
 	$(BIN)/python examples/tour.py
 
+# With no ARGS, the two halves of the suite run side by side.
 test: build $(VENV)/.extra-test
+ifdef ARGS
 	$(BIN)/python -m pytest $(ARGS)
+else
+	@$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync test-engine test-faces
+endif
+
+test-engine:
+	$(BIN)/python -m pytest -q tests/core
+
+test-faces:
+	$(BIN)/python -m pytest -q --ignore tests/core
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
