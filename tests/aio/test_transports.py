@@ -427,7 +427,7 @@ def test_a_subprocess_starts_as_under_asyncio(argv, options):
     os.dup2(0, 40), os.dup2(0, 41, inheritable=False)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
-    strategy = "signalfd" if "preexec_fn" in options else "signalfd-only"  # That option needs a window.
+    strategy = "signalfd" if "\0" in argv else "signalfd-only"  # A real Popen is asked to refuse that one.
     ours = aio.run(outcome_of(*argv, **options), signals=strategy)  # Before asyncio starts a thread.
     theirs = asyncio.run(outcome_of(*argv, **options))
     # Where asyncio uses posix_spawn, glibc leaves its own two signals ignored.

@@ -25,6 +25,8 @@ def socket_families(fds):
 def test_a_socket_pair_takes_over_where_signalfd_is_refused(asked, code, family):
     refuse("signalfd", "signalfd4", code=code)
     if family == socket.AF_INET:
+        if os.uname().machine == "i686":
+            pytest.skip("seccomp cannot see the arguments of i386's socketcall")
         refuse("socket", "socketpair", first_argument=socket.AF_UNIX, code=errno.EAFNOSUPPORT)
     before, codes = open_fds(), []
     with Loop(asked) as loop:

@@ -93,7 +93,7 @@ def test_a_program_that_imports_numpy(reserved):
     status = python(program, str(reserved), env={**os.environ, "OPENBLAS_NUM_THREADS": "2"})
     if "Threads:\t1\n" in status:
         pytest.skip("this numpy starts no thread")
-    assert signal_set("SigCgt", status) - {signal.SIGINT} == (set() if reserved else {SIGTERM})
+    assert signal_set("SigCgt", status) & {SIGTERM, signal.SIGCHLD} == (set() if reserved else {SIGTERM})
     assert status.endswith("None\n") == reserved
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import sys
 import threading
 import time
 from signal import SIGHUP, SIGINT, SIGRTMIN, SIGTERM, SIGUSR1, SIGUSR2
@@ -108,7 +109,8 @@ def test_the_whole_payload_arrives(any_loop):
     infos = watch(any_loop, SIGRTMIN)
     sigqueue(os.getpid(), SIGRTMIN, 0x1234_FFFF_FFFF)
     any_loop.run_once()
-    assert (infos[0].value, infos[0].pointer, infos[0].code) == (-1, 0x1234_FFFF_FFFF, -1)
+    pointer = 0x1234_FFFF_FFFF & (2 * sys.maxsize + 1)
+    assert (infos[0].value, infos[0].pointer, infos[0].code) == (-1, pointer, -1)
 
 
 @pytest.mark.parametrize("flood", ["calls", "signals"])

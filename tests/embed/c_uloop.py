@@ -43,7 +43,12 @@ class CUloop:
     UloopProcess = _struct([c_int], _list=c_void_p * 2, pending=c_bool, _cb=c_void_p, pid=c_int)
     UloopInterval = _struct([], _cb=c_void_p, expirations=c_uint64, _private=c_int64 * 2)
     UloopSignal = _struct(
-        [], _list=c_void_p * 2, _orig=c_long * 19, pending=c_bool, _cb=c_void_p, signo=c_int
+        [],
+        _list=c_void_p * 2,
+        _orig=c_long * (19 if ctypes.sizeof(c_long) == 8 else 35),
+        pending=c_bool,
+        _cb=c_void_p,
+        signo=c_int,
     )
 
     class UloopTimeout(_struct([], _list=c_void_p * 2, pending=c_bool, _cb=c_void_p, _time=c_long * 2)):
