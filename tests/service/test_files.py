@@ -4,6 +4,7 @@ import random
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path as FilePath
@@ -116,12 +117,12 @@ def test_a_deleted_working_directory_matters_only_to_a_relative_path(loop, tmp_p
         Tail(loop, "log", print)
 
 
-def test_files_are_followed_once_they_become_readable(loop, tmp_path):
-    seen = []
-    for each in [tmp_path, *tmp_path.parents[:2]]:
-        each.chmod(0o777)
+def test_files_are_followed_once_they_become_readable(loop, request):
     if os.geteuid() == 0:
-        os.setuid(65534)
+        os.seteuid(65534)
+        request.addfinalizer(partial(os.seteuid, 0))
+    seen, tmp_path = [], FilePath(tempfile.mkdtemp(dir="/tmp"))
+    request.addfinalizer(partial(shutil.rmtree, tmp_path))
     (tmp_path / "dir").mkdir(0o300)
     (tmp_path / "log").touch(0o200)
     known = follow_tree(loop, tmp_path)
