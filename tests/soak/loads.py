@@ -156,6 +156,8 @@ class Connections(Peer):
 
         def talk(_):
             socks, sent = [connect() for _ in range(count)], 0
+            socks[-1].sendall(b"last\n")  # Once this is answered, all have been accepted.
+            sent += socks[-1].recv(5, socket.MSG_WAITALL) == b"last\n"
             while time.monotonic() < deadline:
                 batch = {rng.randrange(count): b"%d\n" % rng.getrandbits(60) for _ in range(self.BATCH)}
                 for index, line in batch.items():
