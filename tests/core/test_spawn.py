@@ -91,3 +91,11 @@ def test_a_bad_callback_starts_nothing(loop):
     with pytest.raises(TypeError, match="callable"):
         reactor.spawn(loop, ["true"], None)
     assert not has_children()
+
+
+def test_a_folder_on_path_that_we_may_not_search_does_not_hide_the_cause(loop, tmp_path):
+    tmp_path.chmod(0)
+    options = {"user": "nobody"} if os.geteuid() == 0 else {}
+    with pytest.raises(FileNotFoundError, match="not on PATH"):
+        reactor.spawn(loop, ["no-such-program"], nothing, env={"PATH": str(tmp_path)}, **options)
+    tmp_path.chmod(0o700)

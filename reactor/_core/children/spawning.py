@@ -68,6 +68,8 @@ def _explain(plan: Plan, code: int, step: str) -> OSError:
         cause = "no such directory" if code in (errno.ENOENT, errno.ENOTDIR) else cause
         return descriptors.failure(code, f"start a program in {os.fsdecode(plan.cwd or b'')!r}", cause)
     if step == "program" and b"/" not in plan.program:
+        if code == errno.EACCES and not any(map(os.path.exists, plan.paths)):
+            code = errno.ENOENT  # What refused was a folder on PATH that we may not search.
         cause = {errno.ENOENT: "it is not on PATH", errno.EACCES: "it is not executable"}.get(code, cause)
     elif step not in ("program", "process"):
         cause = f"setting its {step} failed: {cause}"
