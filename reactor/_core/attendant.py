@@ -28,7 +28,9 @@ class Attendant:
     _busy_since: int
 
     def call(self, entry: Entry) -> None:
-        outer, self._current = self._current, entry
+        outer = self._current
+        if self.slow or self.stall is not None:  # Only then: an entry that is unshared can be used again.
+            self._current = entry
         self._progress += 1
         try:
             if self.slow:
