@@ -27,6 +27,7 @@ cpdef check_process(Loop loop)
 cpdef bint is_usable(Loop loop) except -1
 cpdef bint is_closed(Loop loop) except -1
 cpdef bint is_inherited(Loop loop) except -1
+cpdef bint may_go_on(Loop loop) except -1
 cpdef changed(Loop loop)
 cpdef int64_t now(Loop loop) except? -1
 cpdef prepare_priority(Loop loop, int priority)

@@ -116,6 +116,14 @@ def is_inherited(loop: Loop) -> bool:
     return loop._inherited()
 
 
+def may_go_on(loop: Loop) -> bool:
+    """Whether a watcher may serve one more event now: the run goes on, and no call awaits the next turn."""
+    run = loop._innermost
+    if run is None or run._finishing or run._cut:
+        return False
+    return not loop._halted(run) and not loop._ready.has_deferred()
+
+
 def changed(loop: Loop) -> None:
     """Call after queueing or scheduling by hand, on any thread, so that a wait or a host notices."""
     if loop._is_open and not loop._inherited():

@@ -1,4 +1,5 @@
 cimport cython
+from reactor._core cimport native as c
 from reactor._core.signals.kernel cimport fork_counter
 
 @cython.final

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from reactor._core import native as c
     from reactor._core.signals.kernel import fork_counter
 
 
@@ -21,14 +21,13 @@ class _Atomically:
 
     def __enter__(self) -> None:
         if not self._depth:
-            self._was_collecting = gc.isenabled()
-            gc.disable()
+            self._was_collecting = c.disable_collector()
         self._depth += 1
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self._depth -= 1
         if not self._depth and self._was_collecting:
-            gc.enable()
+            c.enable_collector()
 
 
 atomically = _Atomically()

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <sys/wait.h>
@@ -98,6 +99,16 @@ static inline int rx_find_zombie(int pid)
             return -errno;
     }
     return info.si_pid;
+}
+
+/* Returns the child's status, or -errno: -EAGAIN while it runs. os.wait4 would import a module each time. */
+static inline int rx_reap(int pid, struct rusage *usage)
+{
+    int status, found;
+    do
+        found = wait4(pid, &status, WNOHANG, usage);
+    while (found < 0 && errno == EINTR);
+    return found > 0 ? status : found ? -errno : -EAGAIN;
 }
 
 /* Starts to fetch a watcher that is about to be used: 128 bytes, which can lie on three cache lines. */

@@ -5,6 +5,7 @@ from libc.errno cimport errno
 from libc.math cimport ceil, isnan
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memset
+from posix.resource cimport rusage
 from posix.unistd cimport close
 
 cdef extern from "Python.h":
@@ -14,6 +15,8 @@ cdef extern from "Python.h":
     bint is_function "PyFunction_Check"(object)
     int code_flags "rx_code_flags"(object function)
     unsigned long thread_id "(unsigned long)pthread_self"()
+    bint disable_collector "PyGC_Disable"()
+    bint enable_collector "PyGC_Enable"()
     bint python_is_running "Py_IsInitialized"()
     int PyErr_ResourceWarning(object source, Py_ssize_t level, const char *format, ...) except -1
 
@@ -31,7 +34,7 @@ cdef extern from "native.h" nogil:
     const int64_t SECOND "RX_SECOND", MILLISECOND "RX_MILLISECOND", NEVER "RX_NEVER"
     const uint32_t UINT32_MAX, EPOLLIN, EPOLLOUT, EPOLLPRI, EPOLLRDHUP, EPOLLHUP, EPOLLERR, EPOLLET
     enum: EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL, EPOLL_CLOEXEC, CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID
-    enum: EAGAIN, EEXIST, EINTR, ENOENT, ENOSPC, EBADF, EPERM
+    enum: EAGAIN, ECHILD, EEXIST, EINTR, ENOENT, ENOSPC, EBADF, EPERM
 
     int64_t now "rx_now"(int clock)
     int set_timerfd "rx_set_timerfd"(int fd, int64_t deadline)
@@ -41,6 +44,7 @@ cdef extern from "native.h" nogil:
     int epoll_create1(int flags)
     int dup3(int old, int new, int flags)
     int find_zombie "rx_find_zombie"(int pid)
+    int reap "rx_reap"(int pid, rusage *usage)
     int pidfd_open "rx_pidfd_open"(int pid)
     int set_subreaper "rx_set_subreaper"(bint wanted)
     void prefetch "rx_prefetch"(void *watcher)
@@ -77,6 +81,13 @@ cdef inline epoll_event *resize_events(epoll_event *events, size_t count) except
 cdef inline warn_unclosed(resource):
     name = type(resource).__name__
     PyErr_ResourceWarning(resource, 1, "unclosed %S", <void *>name)
+
+cdef inline tuple usage_fields(rusage *used):
+    return (
+        used.ru_utime.tv_sec + used.ru_utime.tv_usec / 1e6, used.ru_stime.tv_sec + used.ru_stime.tv_usec / 1e6,
+        used.ru_maxrss, used.ru_ixrss, used.ru_idrss, used.ru_isrss, used.ru_minflt, used.ru_majflt, used.ru_nswap,
+        used.ru_inblock, used.ru_oublock, used.ru_msgsnd, used.ru_msgrcv, used.ru_nsignals, used.ru_nvcsw, used.ru_nivcsw,
+    )
 
 cdef inline int64_t whole_nanoseconds(double exact) except? -1:
     if isnan(exact):

@@ -59,6 +59,7 @@ cdef class ReadyQueue:
     cdef begin_turn(self)
     @cython.locals(lane=Lane)
     cdef Lane most_urgent(self)
+    cdef bint has_deferred(self) noexcept
     cdef bint has_work(self) except -1
     @cython.locals(lane=Lane, entry=Entry)
     cdef list entries(self)

@@ -89,8 +89,11 @@ class ReadyQueue:
                 return lane
         return None
 
+    def has_deferred(self) -> bool:
+        return self._later._next is not self._later
+
     def has_work(self) -> bool:
-        return self._later._next is not self._later or self.most_urgent() is not None
+        return self.has_deferred() or self.most_urgent() is not None
 
     def entries(self) -> list[Entry]:
         found = []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import os
 import socket
-import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -40,9 +39,9 @@ class Port(Wire):
     _unpollable: bool  # epoll refuses what is always ready, such as a regular file.
 
     def _update(self) -> None:
-        interest = (api.EPOLLIN if self.reading else 0) | (
-            api.EPOLLOUT if self.unsent() and not self._resting else 0
-        )
+        interest = api.EPOLLIN if self.reading else 0
+        if self.unsent() and not self._resting:
+            interest |= api.EPOLLOUT
         if interest == (self._interest if self._active else 0):
             return
         if api.is_closed(self._engine) or api.is_inherited(self._engine):
@@ -141,9 +140,10 @@ class Connection(Port):
         sent = 0
         if self._output is None:
             try:
-                sent = (
-                    system.transmit(self._fd, self._how, data) if self.writer is None else self.writer(data)
-                )
+                if self.writer is None:
+                    sent = system.transmit(self._fd, self._how, data)
+                else:
+                    sent = self.writer(data)
             except Exception as error:
                 return self._fail_output(error)
             if sent == len(data):
@@ -209,9 +209,9 @@ NOBODY = Receiver()
 
 def how_to_transfer(mode: int) -> int:
     """For a file whose `st_mode` is this."""
-    if stat.S_ISSOCK(mode):
+    if system.S_ISSOCK(mode):
         return system.SOCKET
-    return system.FILE if stat.S_ISREG(mode) or stat.S_ISBLK(mode) else system.NOWAIT
+    return system.FILE if system.S_ISREG(mode) or system.S_ISBLK(mode) else system.NOWAIT
 
 
 def open_connection(loop: Loop, receiver: Receiver, fd: int, how: int) -> Connection:

@@ -5,7 +5,7 @@ from reactor._wire cimport system
 from reactor._wire.connection cimport Port
 from reactor._wire.wire cimport Receiver
 
-cdef int _OVERHEAD
+cdef int _OVERHEAD, _READS_IN_A_TURN
 
 @cython.final
 cdef class Datagrams(Port):
@@ -17,8 +17,9 @@ cdef class Datagrams(Port):
     cdef int[1] _sender_changed
     cdef bint _is_internet
 
+    cdef _read_some(self)
     @cython.locals(data=bytes)
-    cdef _read_one(self)
+    cdef bint _read_one(self) except -1
     cdef send_to(self, data, to)
     cdef bint _send_one(self, data, to) except -1
     cdef bint send_now(self, data, to) except -1

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reactor._wire import system
 
 _OVERHEAD = 8  # What each queued datagram counts beyond its length, so that empty ones fill a queue too.
+_READS_IN_A_TURN = 32
 _SHORTEST_REST, _LONGEST_REST = 0.001, 0.05
 
 
@@ -36,17 +37,25 @@ class Datagrams(Port):
 
     def work(self) -> None:
         events = self._take()
-        if events & ~api.EPOLLOUT and self.reading:
-            self._read_one()
+        if events & ~api.EPOLLOUT:
+            self._read_some()
         if events & ~api.EPOLLIN and self._output:
             self._flush()
 
-    def _read_one(self) -> None:
+    def _read_some(self) -> None:
+        """A new sender suggests that more are waiting. With one peer, asking again would be wasted."""
+        for _ in range(_READS_IN_A_TURN):
+            if not self.reading or not self._read_one():
+                return
+            if not self._sender_changed[0] or not api.may_go_on(self._engine):
+                return
+
+    def _read_one(self) -> bool:
         try:
             if self._is_internet:
                 data = system.receive_from(self._fd, self._raw_sender, self._sender_changed)
                 if data is None:
-                    return
+                    return False
                 if self._sender_changed[0]:
                     self._sender = system.decode(self._raw_sender)
             else:
@@ -54,10 +63,12 @@ class Datagrams(Port):
                 if len(data) > system.MOST_READ:
                     raise OSError(errno.EMSGSIZE, f"a datagram of over {system.MOST_READ} bytes was dropped")
         except BlockingIOError:
-            return
+            return False
         except Exception as error:
-            return self.receiver.on_read_error(error)
+            self.receiver.on_read_error(error)
+            return False
         self.receiver.on_datagram(data, self._sender)
+        return True
 
     def unsent(self) -> int:
         return self._output_size

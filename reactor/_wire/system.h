@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <stdbool.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -141,9 +142,14 @@ static inline PyObject *rx_decode(rx_address *address)
         unsigned number = ((unsigned char *)&address->v4.sin_addr)[i];
         for (unsigned place = number >= 100 ? 100 : number >= 10 ? 10 : 1; place; place /= 10)
             *end++ = '0' + number / place % 10;
-        *end++ = i < 3 ? '.' : '\0';
+        *end++ = '.';
     }
-    return Py_BuildValue("si", text, ntohs(address->v4.sin_port));
+    PyObject *host = PyUnicode_DecodeASCII(text, end - text - 1, NULL);
+    PyObject *port = host ? PyLong_FromLong(ntohs(address->v4.sin_port)) : NULL;
+    PyObject *pair = port ? PyTuple_Pack(2, host, port) : NULL;
+    Py_XDECREF(host);
+    Py_XDECREF(port);
+    return pair;
 }
 
 static inline PyObject *rx_name(int fd, int of_peer)
@@ -158,6 +164,15 @@ static inline int rx_accept(int listener, rx_address *peer)
 {
     peer->size = sizeof peer->v6;
     return rx_checked(accept4(listener, &peer->any, &peer->size, SOCK_CLOEXEC | SOCK_NONBLOCK));
+}
+
+static inline int rx_mode(int fd)
+{
+    struct stat status;
+    if (!fstat(fd, &status))
+        return status.st_mode;
+    PyErr_SetFromErrno(PyExc_OSError);
+    return -2;
 }
 
 static inline int rx_is_readable(int fd)

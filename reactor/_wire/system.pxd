@@ -1,4 +1,5 @@
 # The C that compiled modules call as `system.name`. system.pyi says the same to mypy.
+from posix.stat cimport S_ISBLK, S_ISCHR, S_ISFIFO, S_ISREG, S_ISSOCK
 from posix.unistd cimport close
 
 cdef extern from "system.h":
@@ -17,6 +18,7 @@ cdef extern from "system.h":
     object decode "rx_decode"(address *raw)
     object name "rx_name"(int fd, bint of_peer)
     int accept "rx_accept"(int listener, address *peer) except -2
+    int mode "rx_mode"(int fd) except -2
     bint is_readable "rx_is_readable"(int fd)
     void disable_nagle "rx_disable_nagle"(int fd)
     bytes receive_from "rx_receive_from"(int fd, address *sender, int *changed)

@@ -16,7 +16,7 @@ cdef class Tls(Wire):
     cdef Wire below
     cdef object session
     cdef bint is_secure, was_cut
-    cdef object _incoming, _outgoing, _read, _write, _timer, _plain, _failure
+    cdef object _incoming, _outgoing, _read, _write, _put, _get, _timer, _plain, _failure
     cdef list _backlog
     cdef Py_ssize_t _backlog_size
     cdef bint _input_over, _end_told, _ending_output, _dropped

@@ -57,8 +57,10 @@ class Tls(Wire):
     was_cut: bool
     _incoming: ssl.MemoryBIO
     _outgoing: ssl.MemoryBIO
-    _read: Any
+    _read: Any  # Bound methods: these two for plaintext, and the next two for ciphertext.
     _write: Any
+    _put: Any
+    _get: Any
     _timer: Timer | None
     _plain: Any  # Decrypted and not yet delivered, or None. It is at most one read of the wire below.
     _failure: Exception | None  # To report after that.
@@ -97,7 +99,7 @@ class Tls(Wire):
     # Reading
 
     def feed(self, data: Any) -> None:
-        self._incoming.write(data)
+        self._put(data)
         if not self.is_secure:
             return self._shake_hands()
         self._decrypt()
@@ -145,9 +147,10 @@ class Tls(Wire):
             raise
         if self.reading and self._input_over and not self._end_told:
             self._end_told = True
-            self.receiver.on_input_end() if self._failure is None else self.receiver.on_read_error(
-                self._failure
-            )
+            if self._failure is None:
+                self.receiver.on_input_end()
+            else:
+                self.receiver.on_read_error(self._failure)
 
     def _fill(self, buffer: Any) -> None:
         plain, count = memoryview(self._plain), 0
@@ -204,9 +207,8 @@ class Tls(Wire):
         size, done = len(data), 0
         try:
             while done < size and not self._dropped:
-                done += self._write(
-                    data if size <= _SLICE and not done else memoryview(data)[done : done + _SLICE]
-                )
+                piece = data if size <= _SLICE and not done else memoryview(data)[done : done + _SLICE]
+                done += self._write(piece)
                 self._push()
         except _AGAIN:
             self._push()
@@ -216,7 +218,7 @@ class Tls(Wire):
         return size
 
     def _push(self) -> None:
-        if data := self._outgoing.read():
+        if data := self._get():
             self.below.transmit(data)
 
     def _retry_output(self) -> None:
@@ -262,7 +264,10 @@ def secure(below: Wire, receiver: Receiver, context: ssl.SSLContext, server_side
     tls.session = context.wrap_bio(
         tls._incoming, tls._outgoing, server_side=server_side, server_hostname=hostname
     )
-    tls._read, tls._write = tls.session.read, tls.session.write
+    # SSLObject's two methods only pass the call on, in Python. A subclass's may do more.
+    cipher = tls.session._sslobj if type(tls.session) is ssl.SSLObject else tls.session  # type: ignore[attr-defined]
+    tls._read, tls._write = cipher.read, cipher.write
+    tls._put, tls._get = tls._incoming.write, tls._outgoing.read
     tls._attach(below._engine, receiver)
     tls._background, tls._hidden = below._background, True
     below.release()

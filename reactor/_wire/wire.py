@@ -102,10 +102,8 @@ class Wire(FdWatcher):
 
     def _after_callback(self) -> None:
         self._gathering = False
-        if self._gathered is not None and not api.is_inherited(
-            self._engine
-        ):  # They are the parent's to send.
-            self.release()
+        if self._gathered is not None and not api.is_inherited(self._engine):
+            self.release()  # In a forked child they are the parent's to send.
 
     def _fire(self) -> None:
         self.receiver.serve(self)

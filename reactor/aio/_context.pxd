@@ -1,5 +1,13 @@
 # CPython without the lookups. _context.pyi says the same to mypy.
 cdef extern from "Python.h":
+    """
+    static inline PyObject *rx_copy_context_if_used(void)
+    {
+        PyObject *current = PyThreadState_Get()->context;
+        return current && PyObject_Length(current) ? PyContext_Copy(current) : Py_NewRef(Py_None);
+    }
+    """
+    object copy_context_if_used "rx_copy_context_if_used"()
     object copy_context "PyContext_CopyCurrent"()
     object new_context "PyContext_New"()
     void hide_from_collector "PyObject_GC_UnTrack"(object handle)

@@ -1,7 +1,7 @@
 cimport cython
 from reactor._core cimport api
 from reactor._core.api cimport Alarm, FdWatcher, Loop, Prepare, Run
-from reactor.aio._context cimport copy_context, enter_context, exit_context, hide_from_collector, new_context, show_to_collector
+from reactor.aio._context cimport copy_context_if_used, enter_context, exit_context, hide_from_collector, new_context, show_to_collector
 
 cdef extern from *:
     """

@@ -12,7 +12,7 @@ from reactor._core.api import Absent
 if TYPE_CHECKING:
     from reactor._core.api import Alarm, FdWatcher, Loop, Prepare, Run
     from reactor.aio._context import (
-        copy_context,
+        copy_context_if_used,
         enter_context,
         exit_context,
         hide_from_collector,
@@ -72,9 +72,7 @@ class Handle(Alarm):
         self._background = True  # asyncio runs until it is stopped. Native runs must not wait for it.
         self._callback = callback
         self._arguments = arguments
-        self._context = context
-        if context is None and len(context := copy_context()):
-            self._context = context
+        self._context = copy_context_if_used() if context is None else context
         if owner._debugging:
             self._stock = self._as_stock()
 

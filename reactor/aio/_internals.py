@@ -1,4 +1,4 @@
-"""Joins our parts to asyncio's own loop. No other module uses private names of the standard library.
+"""Joins our parts to asyncio's own loop. No other module uses private names of asyncio.
 
 tests/aio/test_internals.py says which of them a new Python has changed.
 """
@@ -29,9 +29,10 @@ from reactor._core.api import (
     lookup_pool,
     note_job,
 )
-from reactor.aio._network import Network, TlsOptions, add_tls
+from reactor.aio._network import Network
 from reactor.aio._subprocess import SubprocessTransport
-from reactor.aio._transports import SocketTransport, SSLTransport, datagram_transport, pipe_transport, start
+from reactor.aio._tls import SSLTransport, TlsOptions, add_tls
+from reactor.aio._transports import SocketTransport, datagram_transport, start
 
 _asyncio: Any = asyncio  # The type stubs leave private names out.
 _StockLoop = _asyncio.SelectorEventLoop
@@ -241,14 +242,6 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
     def _make_datagram_transport(self, sock: Any, protocol: Any, address: Any, waiter: Any) -> Any:
         self._ensure_fd_no_transport(sock)
         start(transport := datagram_transport(self, sock, protocol, address), waiter)
-        return transport
-
-    def _make_read_pipe_transport(self, pipe: Any, protocol: Any, waiter: Any) -> Any:
-        start(transport := pipe_transport(self, pipe, protocol, True), waiter)
-        return transport
-
-    def _make_write_pipe_transport(self, pipe: Any, protocol: Any, waiter: Any) -> Any:
-        start(transport := pipe_transport(self, pipe, protocol, False), waiter)
         return transport
 
     async def _make_subprocess_transport(

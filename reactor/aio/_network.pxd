@@ -4,8 +4,10 @@ from reactor._wire cimport system
 from reactor._wire.acceptor cimport Acceptor
 from reactor._wire.wire cimport Wire
 from reactor.aio._context cimport copy_context, enter_context, exit_context
+from reactor.aio._pipes cimport pipe_transport
 from reactor.aio._sockets cimport Sockets, numeric_family
-from reactor.aio._transports cimport ByteTransport, SocketBase, Transport, socket_transport, start, start_tls, tls_transport
+from reactor.aio._tls cimport add_tls
+from reactor.aio._transports cimport SocketBase, Transport, socket_transport, start
 
 cdef object _Socket, _BareSocket, _STREAM, _TCP
 

@@ -1,6 +1,6 @@
 # cython: binding=True
 # That lets `inspect` and `mock` see that the coroutine functions are such.
-"""Making transports: by accepting, by connecting, and by starting TLS."""
+"""Making transports: by accepting, and by connecting to sockets and pipes."""
 
 from __future__ import annotations
 
@@ -8,69 +8,30 @@ import asyncio
 import errno
 import logging
 import socket
-import ssl
 from collections.abc import Callable
 from contextvars import Context
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from reactor._wire.acceptor import Acceptor
 from reactor._wire.wire import Wire
 from reactor.aio._sockets import Sockets
-from reactor.aio._transports import ByteTransport, SocketBase, Transport
+from reactor.aio._tls import TlsOptions
+from reactor.aio._transports import SocketBase, Transport
 
 if TYPE_CHECKING:
     from reactor._wire import system
     from reactor.aio._context import copy_context, enter_context, exit_context
+    from reactor.aio._pipes import pipe_transport
     from reactor.aio._sockets import numeric_family
-    from reactor.aio._transports import socket_transport, start, start_tls, tls_transport
+    from reactor.aio._tls import add_tls
+    from reactor.aio._transports import socket_transport, start
 
 _asyncio: Any = asyncio  # The type stubs leave some of its modules out.
 _log = logging.getLogger("asyncio")
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 _Socket, _BareSocket = socket.socket, socket.SocketType
 _STREAM, _TCP = int(socket.SOCK_STREAM | socket.SOCK_NONBLOCK), int(socket.IPPROTO_TCP)
-
-
-class TlsOptions(NamedTuple):
-    context: ssl.SSLContext | None
-    server_side: bool
-    hostname: str | None
-    handshake_timeout: float | None
-    shutdown_timeout: float | None
-
-
-def _time_limit(name: str, seconds: float | None, default: float) -> float:
-    if seconds is not None and seconds <= 0:
-        raise ValueError(f"{name} should be a positive number, got {seconds}")
-    return default if seconds is None else seconds
-
-
-def add_tls(
-    below: ByteTransport,
-    protocol: Any,
-    options: TlsOptions,
-    waiter: Any,
-    made: bool = False,
-    early: bytes = b"",
-) -> Any:
-    """Returns the transport on `below`, with its handshake begun. If it raises, `below` is unchanged."""
-    handshake = _time_limit(
-        "ssl_handshake_timeout", options.handshake_timeout, _asyncio.constants.SSL_HANDSHAKE_TIMEOUT
-    )
-    shutdown = _time_limit(
-        "ssl_shutdown_timeout", options.shutdown_timeout, _asyncio.constants.SSL_SHUTDOWN_TIMEOUT
-    )
-    context, hostname = options.context, None if options.server_side else options.hostname or None
-    if not context:
-        if options.server_side:
-            raise ValueError("Server side SSL needs a valid SSLContext")
-        context = ssl.create_default_context()
-        if hostname is None:
-            context.check_hostname = False
-    transport = tls_transport(below, protocol, context, options.server_side, hostname, shutdown)
-    start_tls(transport, waiter, handshake, made, early)
-    return transport
 
 
 def _owner_of(wire: Wire) -> object:
@@ -146,11 +107,7 @@ class _Serving(Acceptor):
         """asyncio speaks of these only in debug mode."""
         if self._owner._debugging:
             context = {"message": "Error on transport creation for incoming connection", "exception": error}
-            extras = (
-                {"transport": transport}
-                if protocol is None
-                else {"transport": transport, "protocol": protocol}
-            )
+            extras = {"transport": transport} | ({} if protocol is None else {"protocol": protocol})
             self._owner.call_exception_handler(context | extras)  # type: ignore[attr-defined]
 
     def on_trouble(self, error: OSError) -> None:
@@ -218,9 +175,7 @@ class Network(Sockets):
     ) -> Any:
         """asyncio's, with a short cut for a numeric address and no options."""
         family = 0 if options or self._debugging or type(port) is not int else numeric_family(host)
-        if (
-            not family or socket.socket is not _Socket
-        ):  # A test may have replaced that, to forbid connections.
+        if not family or socket.socket is not _Socket:  # A test may replace that, to forbid connections.
             stock: Any = asyncio.BaseEventLoop.create_connection
             return await stock(self, protocol_factory, host, port, **options)
         kind = family, _STREAM, _TCP
@@ -239,4 +194,25 @@ class Network(Sockets):
         except BaseException:
             transport.close()
             raise
+        return transport, protocol
+
+    async def connect_read_pipe(self, protocol_factory: Any, pipe: Any) -> Any:
+        """Returns `(transport, protocol)` for the reading end of a pipe, a socket or a terminal."""
+        return await self._connect_pipe(protocol_factory(), pipe, True)
+
+    async def connect_write_pipe(self, protocol_factory: Any, pipe: Any) -> Any:
+        """Returns `(transport, protocol)` for the writing end of a pipe, a socket or a terminal."""
+        return await self._connect_pipe(protocol_factory(), pipe, False)
+
+    async def _connect_pipe(self, protocol: Any, pipe: Any, reads: bool) -> Any:
+        transport = pipe_transport(self, pipe, protocol, reads)
+        start(transport, waiter := self.create_future())
+        try:
+            await waiter
+        except BaseException:
+            transport.close()
+            raise
+        if self._debugging:
+            which = "Read" if reads else "Write"
+            _log.debug("%s pipe %r connected: (%r, %r)", which, pipe.fileno(), transport, protocol)
         return transport, protocol

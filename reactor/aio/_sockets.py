@@ -201,9 +201,7 @@ class Sockets(Scheduler):
         if self._is_greedy():
             await asyncio.sleep(0)
         while (code := _try_connect(sock, address)) == errno.EAGAIN:
-            await asyncio.sleep(
-                _BACKLOG_RETRY
-            )  # A Unix listener is full, and epoll will not say when it is not.
+            await asyncio.sleep(_BACKLOG_RETRY)  # A Unix listener is full. epoll will not say when that ends.
         if code in (errno.EINPROGRESS, errno.EINTR):
             if (peer := system.name(sock.fileno(), True)) is not None:
                 return peer  # On loopback it is usually complete already.

@@ -31,8 +31,10 @@ def _plan(args: Any, shell: bool, options: dict[str, Any]) -> Plan | None:
     """None if it takes a real Popen: to honour an option, to refuse one, or since a test has replaced it."""
     if subprocess.Popen is not _Popen or (options.get("pass_fds") and not options.get("close_fds", True)):
         return None
-    wanted = {name: value for name, value in options.items() if _WITHOUT_EFFECT.get(name, ...) != value}
-    wanted.setdefault("close_fds", True)
+    wanted: dict[str, Any] = {"close_fds": True}
+    for name, value in options.items():
+        if _WITHOUT_EFFECT.get(name, ...) != value:
+            wanted[name] = value
     defaulted = _RESTORED if wanted.pop("restore_signals", True) else ()
     try:
         plan = Plan([wanted.get("executable") or "/bin/sh", "-c", args] if shell else args, **wanted)

@@ -1,9 +1,8 @@
 cimport cython
 from reactor._core cimport api
 from reactor._wire cimport system
-from reactor._wire.connection cimport Connection, how_to_transfer, open_connection
+from reactor._wire.connection cimport Connection, open_connection
 from reactor._wire.datagrams cimport Datagrams, open_datagrams
-from reactor._wire.tls cimport Tls, secure
 from reactor._wire.wire cimport Receiver, Wire
 from reactor.aio._context cimport copy_context, enter_context, exit_context
 from reactor.aio._scheduler cimport Scheduler
@@ -47,28 +46,13 @@ cdef class SocketBase(ByteTransport):
 
     cpdef _raw_socket(self)
 
-cdef class TlsBase(ByteTransport):
-    cdef ByteTransport _below
-    cdef Tls _tls
-    cdef object _sslcontext, _shutdown_timeout, _shutdown_timer
-    cdef dict _facts
-
-cdef class PipeBase(ByteTransport):
-    cdef public object _pipe
-    cdef bint _reads
-
 cdef class DatagramBase(SocketBase):
     cdef object _address
     cdef Datagrams _datagrams
 
 @cython.locals(transport=SocketBase, connection=Connection)
 cpdef SocketBase socket_transport(Scheduler owner, sock, int fd, kind, peername, protocol, context)
-@cython.locals(transport=TlsBase)
-cpdef TlsBase tls_transport(ByteTransport below, protocol, sslcontext, bint server_side, hostname, shutdown_timeout)
-@cython.locals(transport=PipeBase, connection=Connection)
-cpdef PipeBase pipe_transport(Scheduler owner, pipe, protocol, bint reads)
 @cython.locals(transport=DatagramBase)
 cpdef DatagramBase datagram_transport(Scheduler owner, sock, protocol, address)
 cpdef start(Transport transport, waiter)
-cpdef start_tls(TlsBase transport, waiter, timeout, bint made, early_input)
 cdef _name(SocketBase transport, bint of_peer)

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import errno
 import logging
-import os
 import socket
-import ssl
-import stat
 import warnings
 import weakref
 from contextlib import suppress
@@ -18,15 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
 from reactor._wire.datagrams import Datagrams
-from reactor._wire.tls import Tls
 from reactor._wire.wire import Receiver, Wire
 from reactor.aio._scheduler import Scheduler
 
 if TYPE_CHECKING:
     from reactor._wire import system
-    from reactor._wire.connection import how_to_transfer, open_connection
+    from reactor._wire.connection import open_connection
     from reactor._wire.datagrams import open_datagrams
-    from reactor._wire.tls import secure
     from reactor.aio._context import copy_context, enter_context, exit_context
 
 _Socket, _reference = socket.socket, weakref.ref
@@ -247,15 +241,12 @@ class Transport(Receiver):
         self.on_backlog()
 
     def __repr__(self) -> str:
-        state = (
-            " closed" if self._protocol is None and self._lost else " closing" if self._closing else " open"
-        )
-        reading, unsent = (
-            "polling" if self._wire.reading else "idle",
-            self._wire.unsent() + self._wire.gathered_size,
-        )
+        is_closed = self._protocol is None and self._lost
+        state = "closed" if is_closed else "closing" if self._closing else "open"
+        reading = "polling" if self._wire.reading else "idle"
+        unsent = self._wire.unsent() + self._wire.gathered_size
         writing = f"write=<{'polling' if unsent else 'idle'}, bufsize={unsent}>"
-        return f"<{type(self).__name__}{state} fd={self._wire._fd} read={reading} {writing}>"
+        return f"<{type(self).__name__} {state} fd={self._wire._fd} read={reading} {writing}>"
 
 
 class ByteTransport(Transport):
@@ -391,136 +382,6 @@ class SocketBase(ByteTransport):
                 self._on_free(self)
 
 
-class TlsBase(ByteTransport):
-    """It closes with a close_notify, and then waits for the peer's, discarding whatever comes before that."""
-
-    _below: ByteTransport
-    _tls: Tls
-    _sslcontext: ssl.SSLContext
-    _shutdown_timeout: float
-    _shutdown_timer: Any
-    _facts: dict[str, Any] | None
-
-    def on_secured(self) -> None:
-        session = self._tls.session
-        self._facts = {"peercert": session.getpeercert(), "cipher": session.cipher(), "ssl_object": session}
-        self._facts["compression"] = session.compression()
-        if self._made:  # By start_tls, for a protocol that has its connection already.
-            self._settle_waiter(None)
-            return self._wire.set_reading(not self._paused)
-        try:
-            self._begin()
-        except BaseException as error:
-            self._failed(error, "Fatal error: protocol.connection_made() call failed.")
-
-    def on_input_end(self) -> None:
-        self._input_ended = True
-        if self._shutdown_timer is not None:
-            self._shutdown_timer.cancel()
-        try:
-            if self._protocol.eof_received():
-                _log.warning("returning true from eof_received() has no effect when using ssl")
-        except BaseException as error:
-            return self._failed(error, "Error calling eof_received()")
-        self.close()
-        self._finish_if_flushed()
-
-    def on_read_error(self, error: Exception) -> None:
-        self._failed(error, "Fatal error on SSL protocol" if self._tls.is_secure else "SSL handshake failed")
-
-    def _takes(self, data: Any) -> bool:
-        if self._closing:
-            self._note_lost_write()
-        return not self._closing and ByteTransport._takes(self, data)
-
-    def can_write_eof(self) -> bool:
-        return False
-
-    def write_eof(self) -> None:
-        raise NotImplementedError("TLS cannot be half closed in asyncio")
-
-    def close(self) -> None:
-        if self._above is not None:
-            return ByteTransport.close(self)
-        if self._closing:
-            return
-        if not self._tls.is_secure:
-            return self._lose(None)
-        self._closing = True
-        self._wire.release() if self._tls.was_cut else self._wire.end_output()
-        if not self._input_ended and not self._lost:
-            self._wire.set_reading(True)
-            self._shutdown_timer = self._owner.call_later(self._shutdown_timeout, self._give_up)
-        self._finish_if_flushed()
-
-    def _give_up(self) -> None:
-        self._lose(TimeoutError("SSL shutdown timed out"))
-
-    def _finish_if_flushed(self) -> None:
-        if self._closing and self._input_ended and not self._lost:
-            if isinstance(self._below, TlsBase):
-                self._below._wire.end_output()
-            Transport._finish_if_flushed(self)
-
-    def _free(self) -> None:
-        self._closing = self._lost = True
-        self._above = None
-        if self._shutdown_timer is not None:
-            self._shutdown_timer.cancel()
-        self._below._free()
-
-    def get_extra_info(self, name: str, default: Any = None) -> Any:
-        if name == "sslcontext":
-            return self._sslcontext
-        if self._facts is not None and name in self._facts:
-            return self._facts[name]
-        self._wire.release()
-        return self._below.get_extra_info(name, default)  # type: ignore[attr-defined]
-
-    def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
-        Transport.set_write_buffer_limits(self, 524288 if high is None and low is None else high, low)
-
-
-class PipeBase(ByteTransport):
-    _pipe: Any
-    _reads: bool
-
-    def get_extra_info(self, name: str, default: Any = None) -> Any:
-        return self._pipe if name == "pipe" else default
-
-    def _begin(self) -> None:
-        # A writer reads only to hear of the other end's close, which a terminal does not announce.
-        self._paused |= not self._reads and stat.S_ISCHR(os.fstat(self._wire._fd).st_mode)
-        ByteTransport._begin(self)
-
-    def on_data(self, data: bytes) -> None:
-        self._protocol.data_received(data)  # An exception is reported, and leaves the pipe open.
-
-    def on_input_end(self) -> None:
-        if self._owner._debugging:
-            _log.info("%r was closed by peer", self)
-        if self._reads:
-            self._owner._soon(self._protocol.eof_received, (), self._context)
-        self._lose(BrokenPipeError() if self._wire.unsent() else None)
-
-    def on_read_error(self, error: Exception) -> None:
-        if isinstance(error, OSError) and error.errno != errno.EIO:  # That is a terminal's way to end.
-            self._report(error, "Fatal read error on pipe transport")
-        self._failed(error, "Fatal read error on pipe transport")
-
-    def _takes(self, data: Any) -> bool:
-        self._note_lost_write()
-        return False
-
-    def write_eof(self) -> None:
-        self.close()
-
-    def _free(self) -> None:
-        self._has_fd = False
-        if self._pipe is not None:
-            self._pipe.close()
-
-
 class DatagramBase(SocketBase):
     _address: Any
     _datagrams: Datagrams
@@ -566,26 +427,6 @@ class SocketTransport(SocketBase):
     __class__ = posing_as("SocketTransport", asyncio.Transport)
 
 
-class SSLTransport(TlsBase):
-    __class__ = posing_as("SSLTransport", asyncio.Transport)
-
-
-class ReadPipeTransport(PipeBase):
-    __class__ = posing_as("ReadPipeTransport", asyncio.ReadTransport)
-
-    def write(self, data: Any) -> None:
-        raise NotImplementedError("this end of the pipe only reads")
-
-
-class WritePipeTransport(PipeBase):
-    __class__ = posing_as("WritePipeTransport", asyncio.WriteTransport)
-
-    def pause_reading(self) -> None:
-        raise NotImplementedError("this end of the pipe only writes")
-
-    resume_reading = pause_reading
-
-
 class DatagramTransport(DatagramBase):
     __class__ = posing_as("DatagramTransport", asyncio.Transport, asyncio.DatagramTransport)
 
@@ -620,57 +461,13 @@ def socket_transport(
     return transport
 
 
-def tls_transport(
-    below: ByteTransport,
-    protocol: Any,
-    sslcontext: ssl.SSLContext,
-    server_side: bool,
-    hostname: str | None,
-    shutdown_timeout: float,
-) -> TlsBase:
-    """Takes over `below`, unless it raises. `start_tls` comes next."""
-    transport: TlsBase = SSLTransport()
-    transport._prepare(below._owner, protocol, below._context)
-    transport._wire = transport._tls = secure(below._wire, transport, sslcontext, server_side, hostname)
-    transport._wire._fd = below._wire._fd
-    transport._low_water, transport._high_water = 131072, 524288
-    transport._below, transport._sslcontext, transport._shutdown_timeout = below, sslcontext, shutdown_timeout
-    transport._writing_paused = below._writing_paused
-    below._above, below._protocol = transport, None
-    return transport
-
-
-def pipe_transport(owner: Scheduler, pipe: Any, protocol: Any, reads: bool) -> PipeBase:
-    mode = os.fstat(pipe.fileno()).st_mode
-    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or stat.S_ISCHR(mode)):
-        raise ValueError("Pipe transport is only for pipes, sockets and character devices")
-    transport: PipeBase = ReadPipeTransport() if reads else WritePipeTransport()
-    transport._prepare(owner, protocol, None)
-    transport._wire = connection = open_connection(
-        owner._engine, transport, pipe.fileno(), how_to_transfer(mode)
-    )
-    connection._background = True
-    if not reads:
-        connection.reader = _end_of_input
-    transport._pipe, transport._reads, transport._has_fd = pipe, reads, True
-    return transport
-
-
-def _end_of_input(most: int) -> bytes:
-    return b""
-
-
 def datagram_transport(owner: Scheduler, sock: Any, protocol: Any, address: Any) -> DatagramBase:
     transport: DatagramBase = DatagramTransport()
     transport._prepare(owner, protocol, None)
     transport._wire = transport._datagrams = open_datagrams(owner._engine, transport, sock)
     transport._wire._background = True
-    transport._socket, transport._fd, transport._address, transport._has_fd = (
-        sock,
-        sock.fileno(),
-        address,
-        True,
-    )
+    transport._socket, transport._fd, transport._has_fd = sock, sock.fileno(), True
+    transport._address = address
     transport._sockname, transport._peername = _name(transport, False), _name(transport, True)
     owner._transports_by_fd[transport._fd] = _reference(transport)
     return transport
@@ -680,11 +477,3 @@ def start(transport: Transport, waiter: Any) -> None:
     """On the next turn, tells the protocol, starts reading and settles `waiter`."""
     transport._waiter = waiter
     transport._owner._soon(transport._begin, (), transport._context)
-
-
-def start_tls(transport: TlsBase, waiter: Any, timeout: float, made: bool, early_input: Any) -> None:
-    """Begins the handshake, whose end settles `waiter`. `made` says that the protocol needs no telling."""
-    transport._waiter, transport._made = waiter, made
-    transport._tls.begin(timeout, ConnectionAbortedError)
-    if early_input:
-        transport._tls.feed(early_input)

@@ -6,7 +6,7 @@ cdef class Datagram(Receiver):
     cdef Datagrams _wire
     cdef object _on_datagram, _on_error, _cleanup, _address, _socket, _loop
     cdef Py_ssize_t _send_limit
-    cdef bint _open
+    cdef bint _open, _connected
     cdef object __weakref__
 
     cdef _tell(self, error, str action)

@@ -30,6 +30,7 @@ class Datagram(Receiver):
     """
 
     _open: bool
+    _connected: bool  # Known to have a peer.
 
     def __init__(
         self,
@@ -66,20 +67,24 @@ class Datagram(Receiver):
         api.check_process(self._loop)
         if type(data) is not bytes:
             data = memoryview(data).tobytes()
-        if to is None or to is not self._wire._sender:
+        if to is None and not self._connected:
+            self._check_connected()
+        elif to is not None and to is not self._wire._sender:
             to = self._destination(to)
         if self._wire.unsent() and self._wire.unsent() + len(data) > self._send_limit:
             return self._wire.send_now(data, to)
         self._wire.send_to(data, to)
         return True
 
+    def _check_connected(self) -> None:
+        try:
+            self._socket.getpeername()
+        except OSError:
+            raise ValueError("cannot send without `to`: the socket is not connected") from None
+        self._connected = True
+
     def _destination(self, to: Any) -> Any:
-        if to is None:
-            try:
-                self._socket.getpeername()
-            except OSError:
-                raise ValueError("cannot send without `to`: the socket is not connected") from None
-        elif self._wire._is_internet:
+        if self._wire._is_internet:
             check_numeric(to)
         return os.fspath(to) if isinstance(to, os.PathLike) else to
 

@@ -4,7 +4,9 @@ import ast
 import asyncio
 import inspect
 import socket
+import ssl
 import subprocess
+import textwrap
 from asyncio import base_events, format_helpers, selector_events
 from pathlib import Path
 
@@ -32,8 +34,6 @@ FUNCTIONS = [
     (LOOP, "_make_socket_transport", "self sock protocol waiter"),
     (LOOP, "_make_ssl_transport", "self rawsock protocol sslcontext waiter server_side server_hostname"),
     (LOOP, "_make_datagram_transport", "self sock protocol address waiter"),
-    (LOOP, "_make_read_pipe_transport", "self pipe protocol waiter"),
-    (LOOP, "_make_write_pipe_transport", "self pipe protocol waiter"),
     (LOOP, "_make_subprocess_transport", "self protocol args shell stdin stdout stderr bufsize"),
     (LOOP, "_start_serving", f"self protocol_factory sock sslcontext server backlog {TLS_TIMEOUTS}"),
     (LOOP, "_stop_serving", "self sock"),
@@ -92,6 +92,14 @@ def test_private_fields_are_as_assumed():
         child.close()
 
     asyncio.run(instances())
+
+
+def test_an_ssl_object_only_passes_reads_and_writes_on():
+    """The wire calls `_sslobj` itself, which is right only while these methods do nothing else."""
+    for method in (ssl.SSLObject.read, ssl.SSLObject.write):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(method)))
+        calls = {ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        assert calls == {f"self._sslobj.{method.__name__}"}
 
 
 def test_the_lists_above_are_complete():

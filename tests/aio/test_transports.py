@@ -239,6 +239,21 @@ async def test_tls_inside_tls_with_output_that_waits_at_the_close():
     assert [await end.lost for end in ends] == [None, None] and ends[1].data == data
 
 
+async def test_a_contexts_own_kind_of_ssl_object_does_the_writing():
+    class Shouting(ssl.SSLObject):
+        def write(self, data):
+            return super().write(bytes(data).upper())
+
+    (server_context, context), heard = contexts(), Recorder()
+    context.sslobject_class = Shouting
+    async with await running().create_server(lambda: heard, HOST, 0, ssl=server_context) as server:
+        client, _ = await running().create_connection(Recorder, *server.sockets[0].getsockname(), ssl=context)
+        client.write(b"quiet")
+        client.close()
+        await heard.lost
+    assert heard.data == b"QUIET"
+
+
 async def test_a_wrong_certificate_is_refused():
     async with await running().create_server(Recorder, HOST, 0, ssl=contexts()[0]) as server:
         address = server.sockets[0].getsockname()

@@ -1,6 +1,8 @@
 import os
+import resource
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -85,6 +87,17 @@ def test_a_failure_names_its_cause_and_leaves_nothing(loop, argv, options, error
     with pytest.raises(error, match=cause):
         reactor.spawn(loop, argv, nothing, stdin=subprocess.DEVNULL, **options)
     assert (open_fds(), loop.describe(), has_children()) == (before, [], False)
+
+
+def test_usage_is_what_the_kernel_adds_to_our_childrens_total(loop):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    child = reactor.spawn(loop, [sys.executable, "-c", "sum(range(10**6))"], nothing)
+    assert child.usage is None
+    loop.run()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    for field in ("ru_utime", "ru_stime", "ru_minflt", "ru_majflt", "ru_nvcsw", "ru_nivcsw"):
+        added = getattr(after, field) - getattr(before, field)
+        assert getattr(child.usage, field) == pytest.approx(added, abs=0.005 if "time" in field else 2), field
 
 
 def test_a_bad_callback_starts_nothing(loop):

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import socket
 import ssl
@@ -8,6 +9,7 @@ import pytest
 
 from reactor.service import Datagram, Listener, Stream, connect
 from tests.certificates import contexts
+from tests.helpers import WAIT
 from tests.service.test_files import until
 
 HERE = ("127.0.0.1", 0)
@@ -49,6 +51,22 @@ def test_the_send_queue_is_bounded_and_keeps_its_order(loop):
         with Datagram(loop, theirs, lambda _, data, __: seen.append(int(data))):
             until(loop, lambda: len(seen) == sent)
     assert seen == list(range(sent))
+
+
+@pytest.mark.parametrize("interruption", ["none", "stop", "close", "call_soon"])
+def test_datagrams_from_many_senders_share_a_turn_until_a_callback_wants_it_over(loop, interruption):
+    seen = []
+
+    def on_datagram(server, data, sender):
+        seen.append(data)
+        actions = {"stop": loop.stop, "close": server.close, "call_soon": lambda: loop.call_soon(int)}
+        actions.get(interruption, int)()
+
+    with Datagram(loop, HERE, on_datagram) as server, contextlib.ExitStack() as senders:
+        for _ in range(40):
+            senders.enter_context(socket.socket(type=socket.SOCK_DGRAM)).sendto(b"x", server.address)
+        loop.run_once(WAIT)
+    assert len(seen) == (32 if interruption == "none" else 1)
 
 
 def test_a_datagram_on_netlink(loop):

@@ -13,8 +13,10 @@ cdef class Inbox:
 
 @cython.final
 cdef class Process:
-    cdef readonly object pid, popen, status, returncode, usage
+    cdef readonly object pid, popen, status, returncode
     cdef readonly bint reaped
+    cdef bint _has_usage
+    cdef c.rusage[1] _usage
     cdef list inboxes
 
 @cython.final
@@ -31,6 +33,7 @@ cdef class ProcessTable:
     cpdef probe_suspects(self, Inbox reaper)
     cpdef int search(self, Inbox reaper) except -1
     cdef bint _probe(self, Process process, Inbox reaper, bint patient) except -1
+    cdef bint _probe_popen(self, Process process, popen, Inbox reaper, bint patient) except -1
     @cython.locals(orphan=Process)
     cdef bint _adopt(self, pid, Inbox adopter) except -1
     @cython.locals(inbox=Inbox)

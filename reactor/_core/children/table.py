@@ -36,14 +36,19 @@ class Inbox:
 
 
 class Process:
+    _usage: c.Pointer[c.rusage]
+    _has_usage: bool
+
     def __init__(self, pid: int, popen: Popen[Any] | None = None) -> None:
         self.pid = pid
         self.popen = popen
         self.reaped = False
         self.status: int | None = None  # As waitpid gives it. None if other code took it.
         self.returncode: int | None = None
-        self.usage: resource.struct_rusage | None = None
         self.inboxes: list[Inbox] = []
+
+    def usage(self) -> resource.struct_rusage | None:
+        return resource.struct_rusage(c.usage_fields(self._usage)) if self._has_usage else None
 
 
 class ProcessTable:
@@ -112,25 +117,29 @@ class ProcessTable:
 
     def _probe(self, process: Process, reaper: Inbox, patient: bool) -> bool:
         """Reaps the process if it has exited, and returns whether it is gone."""
-        popen = process.popen
+        if process.popen is not None:
+            return self._probe_popen(process, process.popen, reaper, patient)
+        status = c.reap(process.pid, process._usage)
+        if status == -c.EAGAIN:
+            return False
+        if status < 0 and status != -c.ECHILD:
+            raise descriptors.failure(-status, f"reap pid {process.pid}")
+        process._has_usage = status >= 0
+        self._finish(process, status if status >= 0 else None, reaper)
+        return True
+
+    def _probe_popen(self, process: Process, popen: Popen[Any], reaper: Inbox, patient: bool) -> bool:
+        """The Popen must do the reaping: to one that finds its child gone, the status is 0."""
         try:
-            if popen is None:
-                pid, status, usage = os.wait4(process.pid, os.WNOHANG)
-                if not pid:
-                    return False
-                process.usage = usage
-            else:
-                # The Popen must do the reaping: to one that finds its child gone, the status is 0.
-                result = os.waitid(os.P_PID, process.pid, _PEEK)
-                if result is None or popen.poll() is None:
-                    return False
-                status = _wait_status(result)
+            result = os.waitid(os.P_PID, process.pid, _PEEK)
         except ChildProcessError:
-            if patient and popen is not None and popen.returncode is None:
+            if patient and popen.returncode is None:
                 return False  # A thread in Popen.wait may be about to record it.
-            self._finish(process, None, reaper)
+            result = None
         else:
-            self._finish(process, status, reaper)
+            if result is None or popen.poll() is None:
+                return False
+        self._finish(process, None if result is None else _wait_status(result), reaper)
         return True
 
     def _adopt(self, pid: int, adopter: Inbox) -> bool:

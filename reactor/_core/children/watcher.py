@@ -64,7 +64,7 @@ class Child(ChildWatcher):
     @property
     def usage(self) -> resource.struct_rusage | None:
         """What the child and its reaped children used. None until the exit, and for a `Popen`."""
-        return None if self._process is None else self._process.usage
+        return None if self._process is None else self._process.usage()
 
 
 def prepare_for_child(loop: Loop) -> None:
