@@ -9,6 +9,8 @@ import time
 import traceback
 from pathlib import Path
 
+import pytest
+
 from tests.isolation import PATIENCE
 
 ROOT = Path(__file__).parent.parent
@@ -125,3 +127,10 @@ def output_of(command, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=6 * WAIT, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def load_or_skip(library):
+    try:
+        return ctypes.CDLL(library)
+    except OSError:
+        pytest.skip(f"{library} is not installed")

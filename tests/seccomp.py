@@ -4,7 +4,7 @@ import ctypes
 import ctypes.util
 import errno
 
-import pytest
+from tests.helpers import load_or_skip
 
 _ALLOW, _ERRNO, _EQUAL = 0x7FFF0000, 0x00050000, 4
 
@@ -19,10 +19,7 @@ class _Comparison(ctypes.Structure):
 
 
 def refuse(*calls, first_argument=None, code=errno.EPERM):
-    try:
-        library = ctypes.CDLL("libseccomp.so.2")
-    except OSError:
-        pytest.skip("libseccomp is not installed")
+    library = load_or_skip("libseccomp.so.2")
     library.seccomp_init.restype = ctypes.c_void_p
     context = ctypes.c_void_p(library.seccomp_init(_ALLOW))
     only_if = _Comparison(0, _EQUAL, first_argument or 0, 0)

@@ -363,7 +363,7 @@ def test_an_event_loop_that_cannot_be_made_leaves_nothing():
     os.close(first_free := os.dup(0))
     resource.setrlimit(resource.RLIMIT_NOFILE, (first_free + 1, limits[1]))
     try:
-        pytest.raises(OSError, aio.new_event_loop).match("Too many open files")
+        pytest.raises(OSError, aio.new_event_loop).match(os.strerror(errno.EMFILE))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     gc.collect()

@@ -445,6 +445,6 @@ def test_a_subprocess_starts_as_under_asyncio(argv, options):
     strategy = "signalfd" if "\0" in argv else "signalfd-only"  # A real Popen is asked to refuse that one.
     ours = aio.run(outcome_of(*argv, **options), signals=strategy)  # Before asyncio starts a thread.
     theirs = asyncio.run(outcome_of(*argv, **options))
-    # Where asyncio uses posix_spawn, glibc leaves its own two signals ignored.
-    assert repr(ours) == repr(theirs).replace(r"SigIgn:\t000000018", r"SigIgn:\t000000000")
+    libcs_own = re.compile(r"(?<=SigIgn:\\t0000000)[0-3][08]")  # It may leave signals 32 to 34 ignored.
+    assert repr(ours) == libcs_own.sub("00", repr(theirs))
     assert signal.SIGCHLD not in signal_set("SigCgt")

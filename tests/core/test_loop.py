@@ -1,3 +1,4 @@
+import errno
 import gc
 import os
 import resource
@@ -343,7 +344,7 @@ def test_a_loop_that_runs_out_of_descriptors_halfway_leaves_none(strategy):
     before = open_fds()
     for room in range(4):
         resource.setrlimit(resource.RLIMIT_NOFILE, (spare[-1] + 1 + room, limits[1]))
-        with pytest.raises(OSError, match=r"cannot create .*Too many open files"):
+        with pytest.raises(OSError, match=f"cannot create .*{os.strerror(errno.EMFILE)}"):
             Loop(strategy)
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
         assert open_fds() == before

@@ -1,19 +1,16 @@
 import asyncio
-import ctypes
-import ctypes.util
 import os
 import signal
 import socket
 from ctypes import CFUNCTYPE, c_int, c_long, c_short, c_void_p
 
-import pytest
-
 from reactor import aio
 from reactor.embed import GlibGuest, LibeventGuest
+from tests.helpers import load_or_skip
 
 
 def library(name, *returning_pointers):
-    found = ctypes.CDLL(ctypes.util.find_library(name) or pytest.skip(f"lib{name} is not installed"))
+    found = load_or_skip(name)
     for function in returning_pointers:
         getattr(found, function).restype = type("Pointer", (c_void_p,), {})
     return found
@@ -26,7 +23,9 @@ async def idle_turns():
 
 
 def test_libevent_serves_http_timers_and_signals_and_is_quiet_when_idle():
-    c = library("event", "event_base_new", "event_new", "evhttp_new", "evhttp_bind_socket_with_handle")
+    c = library(
+        "libevent-2.1.so.7", "event_base_new", "event_new", "evhttp_new", "evhttp_bind_socket_with_handle"
+    )
     base, fired = c.event_base_new(), asyncio.Queue()
     reply = CFUNCTYPE(None, c_void_p, c_void_p)(
         lambda it, _: c.evhttp_send_reply(c_void_p(it), 204, b"OK", None)
@@ -55,7 +54,7 @@ def test_libevent_serves_http_timers_and_signals_and_is_quiet_when_idle():
 
 
 def test_glib_serves_timers_and_descriptors_and_is_quiet_when_idle():
-    c, fired, (reader, writer) = library("glib-2.0"), asyncio.Queue(), os.pipe()
+    c, fired, (reader, writer) = library("libglib-2.0.so.0"), asyncio.Queue(), os.pipe()
     on_time = CFUNCTYPE(c_int, c_void_p)(lambda _: fired.put_nowait("time") or 0)
     on_fd = CFUNCTYPE(c_int, c_int, c_int, c_void_p)(lambda fd, *_: fired.put_nowait(os.read(fd, 1)) or 1)
 

@@ -1,6 +1,5 @@
 """Our loop inside others', and the examples of it."""
 
-import ctypes.util
 import os
 import select
 import signal
@@ -12,7 +11,7 @@ import pytest
 
 from reactor import uloop
 from tests.embed.compiler import compile_c, compile_library, config
-from tests.helpers import ROOT, WAIT, held_child, output_of
+from tests.helpers import ROOT, WAIT, held_child, load_or_skip, output_of
 
 EXAMPLES = ROOT / "examples" / "embedding"
 
@@ -28,8 +27,7 @@ def test_asyncio_as_the_host():
 
 
 def test_glib_as_the_host():
-    if not ctypes.util.find_library("glib-2.0"):
-        pytest.skip("GLib is not installed")
+    load_or_skip("libglib-2.0.so.0")
     check_guest(output_of([sys.executable, "-W", "error", EXAMPLES / "host_glib.py"]))
 
 

@@ -3,7 +3,7 @@
 import ctypes
 from ctypes import c_int, c_long, c_short, c_void_p
 
-import pytest
+from tests.helpers import load_or_skip
 
 _CALLBACK = ctypes.CFUNCTYPE(None, c_int, c_short, c_void_p)
 _NO_CACHE_TIME, _PRECISE_TIMER = 0x08, 0x20
@@ -15,10 +15,7 @@ def _timeval(seconds):
 
 class RealLibevent:
     def __init__(self):
-        try:
-            self._c = ctypes.CDLL("libevent_core-2.1.so.7")
-        except OSError:
-            pytest.skip("libevent 2.1 is not installed")
+        self._c = load_or_skip("libevent_core-2.1.so.7")
         for name in ("event_config_new", "event_base_new_with_config", "event_new"):
             getattr(self._c, name).restype = c_void_p
         self._callbacks = []

@@ -55,6 +55,15 @@ def _close_window(opened: list[Claim], signals: list[int]) -> None:
         claims().review()
 
 
+def _fork_with_terminal(plain: Plain, /) -> tuple[int, int]:
+    """After the fork handlers have cleaned the child's mask, musl's forkpty puts the parent's back."""
+    own = kernel.own_mask()
+    pid, fd = plain()
+    if not pid:
+        kernel.set_own_mask(own)
+    return pid, fd
+
+
 class _Heir:
     """A new thread's function. The kernel passes on only the real mask, so this brings the program's own."""
 
@@ -139,6 +148,7 @@ _unwrapped = [
     *_found(
         _thread, **dict.fromkeys(["start_new", "start_new_thread", "start_joinable_thread"], _start_thread)
     ),
+    *_found(posix, forkpty=_fork_with_terminal),
     *_found(_signal, signal=_set_handler, getsignal=_get_handler, pthread_sigmask=_pthread_sigmask),
 ]
 _unwrapped_senders = [
