@@ -53,10 +53,11 @@ def test_a_library_whose_uloop_can_be_replaced_is_loaded(build, monkeypatch):
 
 def test_c_joins_the_running_asyncio_loop_and_ends_only_its_own_run(build):
     client = embed.load(build("client", CLIENT, *config("--cflags")))
+    callbacks = []  # C may call one after `main` has returned, while the loop shuts down.
 
     async def main():
         fired = asyncio.Event()
-        callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: fired.set())
+        callbacks.append(callback := ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: fired.set()))
         for _ in range(2):
             client.call()
             client.begin(callback)
