@@ -51,7 +51,7 @@ class Loop(LoopState):
         self._forks = fork_counter()
         self._attendant = Attendant()
         self._waker = Waker()
-        self._preparers, self._afterwards = {}, []
+        self._preparers, self._below_afterwards = {}, []
 
     def __init__(
         self, signals: StrategyName = "signalfd", *, error_handler: ErrorHandler | None = None
@@ -191,12 +191,13 @@ class Loop(LoopState):
                 attendant.call(lane.pop())
             else:
                 lane.pop()._fire()
-            if self._afterwards:
+            if self._afterwards is not None:
                 self._end_callback()
 
     def _end_callback(self) -> None:
-        while self._afterwards:
-            watcher = self._afterwards.pop()
+        while self._afterwards is not None:
+            watcher = self._afterwards
+            self._afterwards = self._below_afterwards.pop() if self._below_afterwards else None
             watcher._after_callback()
 
     def _halted(self, run: Run) -> bool:

@@ -10,7 +10,8 @@ cdef class LoopState:
     cdef Waker _waker
     cdef object _poller, _clocks, _signals, _reaper
     cdef dict _preparers
-    cdef list _afterwards
+    cdef object _afterwards
+    cdef list _below_afterwards
     cdef Py_ssize_t _keeping_alive
     cdef bint _is_open, _hosted
     cdef unsigned *_forks

@@ -24,7 +24,10 @@ class LoopState:
     _signals: Any
     _reaper: Any
     _preparers: dict[int, Any]
-    _afterwards: list[Any]  # Watchers to call as soon as the current callback ends.
+    # A stack of watchers to call as soon as the current callback ends. Its top is kept apart, because
+    # a list allocates each time that it stops being empty.
+    _afterwards: Any
+    _below_afterwards: list[Any]
     _keeping_alive: int  # How many active watchers `run` waits for.
     _is_open: bool
     _hosted: bool  # Whether anyone has asked for `fileno`.

@@ -113,9 +113,12 @@ class Watcher(Entry):
 
     def _call_after_callback(self) -> bool:
         """Has `_after_callback` called once the current callback ends. Returns False if there is none."""
-        if self._loop._innermost is None or self._loop._runs_elsewhere():
+        loop = self._loop
+        if loop._innermost is None or loop._runs_elsewhere():
             return False
-        self._loop._afterwards.append(self)
+        if loop._afterwards is not None:
+            loop._below_afterwards.append(loop._afterwards)
+        loop._afterwards = self
         return True
 
     def _after_callback(self) -> None:

@@ -13,6 +13,8 @@ cdef extern from *:
     """
     bint is_unshared "rx_is_unshared"(object handle)
 
+cdef int _MOST_SPARES
+
 cdef class Handle
 
 cdef class Owner:
@@ -31,6 +33,8 @@ cdef class Owner:
 cdef class Handle(Alarm):
     cdef Owner _owner
     cdef tuple _arguments
+    cdef Handle _next_spare
+    cdef int _spares_below
     cdef bint _is_hidden_from_collector
     cdef object _context, _stock
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     )
 
 _ABSENT: Any = Absent()
+_MOST_SPARES = 256
 
 
 class Owner:
@@ -33,7 +34,7 @@ class Owner:
     _debugging: bool
     _hides_handles: bool
     _parked: list[Any]  # What came due in a run that was not asyncio's, oldest first.
-    _spare: Handle | None  # Making and freeing a handle is an eighth of a task switch.
+    _spare: Handle | None  # The top of a stack. Making and freeing a handle is an eighth of a task switch.
 
     def _may_call(self) -> bool:
         """A task cannot be stepped outside `run_forever`, nor in a native run that another task began."""
@@ -61,6 +62,8 @@ class Handle(Alarm):
 
     active = callback = keep_alive = loop = name = priority = stop = _ABSENT
     _owner: Owner
+    _next_spare: Handle | None
+    _spares_below: int
     _is_hidden_from_collector: bool
     _arguments: Any
     _context: Any  # None stands for an empty one, so that a long queue is half as many objects to collect.
@@ -102,13 +105,16 @@ class Handle(Alarm):
 
     def _recycle(self) -> None:
         self._callback = self._arguments = self._context = self._stock = None
-        self._owner._spare = self
+        top = self._owner._spare
+        self._spares_below = 0 if top is None else top._spares_below + 1
+        if self._spares_below < _MOST_SPARES:
+            self._next_spare, self._owner._spare = top, self
 
     def _call(self) -> None:
         if self._owner._debugging:
             return self._owner._run_debugging(self._stock or self._as_stock())
         callback, arguments = self._callback, self._arguments  # The call may cancel its own handle.
-        context = self.get_context()
+        context = self.get_context() if self._context is None else self._context
         try:
             enter_context(context)
             try:

@@ -184,8 +184,11 @@ class Scheduler(Owner):
         return handle  # type: ignore[return-value]
 
     def _soon(self, callback: Callback, arguments: tuple[Any, ...], context: Context | None) -> Handle:
-        handle = Handle.__new__(Handle) if self._spare is None else self._spare
-        self._spare = None
+        handle = self._spare
+        if handle is None:
+            handle = Handle.__new__(Handle)
+        else:
+            self._spare, handle._next_spare = handle._next_spare, None
         self._check_usable()
         handle._prepare(self, callback, arguments, context)
         handle._queue_later()
