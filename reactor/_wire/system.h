@@ -91,6 +91,8 @@ static inline Py_ssize_t rx_receive_into(int fd, int *how, PyObject *buffer)
 
 static inline Py_ssize_t rx_transmit(int fd, int *how, PyObject *data)
 {
+    if (PyBytes_CheckExact(data))
+        return rx_checked(rx_transfer(fd, how, true, &(struct iovec){PyBytes_AS_STRING(data), Py_SIZE(data)}, 1));
     Py_buffer view;
     if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE))
         return -2;

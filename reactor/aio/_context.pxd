@@ -8,6 +8,7 @@ cdef extern from "Python.h":
     }
     """
     object copy_context_if_used "rx_copy_context_if_used"()
+    object call_with "PyObject_Call"(object function, tuple arguments, dict keywords)
     object copy_context "PyContext_CopyCurrent"()
     object new_context "PyContext_New"()
     void hide_from_collector "PyObject_GC_UnTrack"(object handle)

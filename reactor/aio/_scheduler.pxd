@@ -4,12 +4,13 @@ from reactor._core cimport api
 from reactor._core.api cimport Loop, Prepare, Run, Watcher
 from reactor._wire.acceptor cimport Acceptor
 from reactor._wire.wire cimport Wire
+from reactor.aio._context cimport call_with
 from reactor.aio._handles cimport Handle, Owner, Readiness, TimerHandle
 
 cdef object _Future
 
 cdef class Scheduler(Owner):
-    cdef dict _readers, _writers, _files, _transports_by_fd
+    cdef dict _readers, _writers, _files, _transports_by_fd, _as_keyword
     cdef bint _owns_engine, _usable, _stop_wanted
     cdef object _clock_follower
     cdef double _clock_offset

@@ -14,6 +14,7 @@ from reactor._core.api import NotPollableError, StrategyName
 
 if TYPE_CHECKING:
     from reactor._core.api import Loop, Prepare, Run
+    from reactor.aio._context import call_with
 from reactor._wire.acceptor import Acceptor
 from reactor._wire.wire import Wire
 from reactor.aio._handles import Handle, Owner, Readiness, TimerHandle
@@ -32,6 +33,7 @@ class Scheduler(Owner):
     _transports_by_fd: dict[int, Any]  # Weak references.
     _clock_follower: Prepare | None  # Set once the program has replaced `time`.
     _clock_offset: float
+    _as_keyword: dict[str, Any] | None  # For each new future. Calling with `loop=self` would build it anew.
     _owns_engine: bool
     _usable: bool
     _stop_wanted: bool
@@ -46,7 +48,7 @@ class Scheduler(Owner):
         self._readers, self._writers, self._files, self._parked = {}, {}, {}, []
         self._resumer = Prepare(self._engine, self._resume_parked)
         self._resumer._background = self._resumer._hidden = True
-        self._transports_by_fd = {}
+        self._transports_by_fd, self._as_keyword = {}, {"loop": self}
         self._usable = True
 
     def _close_engine(self) -> None:
@@ -56,7 +58,7 @@ class Scheduler(Owner):
             self._cancel_handles()
         self._resumer._deactivate()
         self._usable = False
-        self._spare = None
+        self._spare = self._as_keyword = None
         self._readers, self._writers, self._files, self._parked = {}, {}, {}, []
 
     def _cancel_handles(self) -> None:
@@ -158,7 +160,7 @@ class Scheduler(Owner):
 
     def create_future(self) -> asyncio.Future[Any]:
         """Returns a new future of this loop."""
-        return _Future(loop=self)  # type: ignore[arg-type]
+        return call_with(_Future, (), self._as_keyword or {"loop": self})
 
     # Calls and timers
 
