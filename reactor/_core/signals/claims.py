@@ -10,19 +10,22 @@ import _signal  # type: ignore[import-not-found]
 import signal
 from collections.abc import Container
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
 from reactor._core.atomic import PerProcess, atomically
 from reactor._core.signals import kernel, threads
 from reactor._core.signals.info import signal_name
-from reactor._core.signals.kernel import Channel
+
+if TYPE_CHECKING:
+    from reactor._core.signals.kernel import Channel
 
 
-class State(NamedTuple):
-    held: bool  # It goes to our channels, and its earlier disposition is saved.
-    blocked: bool  # On every thread that we can reach.
-    net: bool
+class State:
+    def __init__(self, held: bool, blocked: bool, net: bool) -> None:
+        self.held = held  # It goes to our channels, and its earlier disposition is saved.
+        self.blocked = blocked  # On every thread that we can reach.
+        self.net = net
 
 
 # fmt: off

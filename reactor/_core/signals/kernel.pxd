@@ -22,6 +22,9 @@ cdef class Channel:
     cdef bint _poked
     cdef frozenset _read
 
+    cpdef hear(self, int signo, bint wanted)
+    cpdef int read_from_signalfd(self, int signo, bint wanted) except -1
+    cpdef resend(self, int signo)
     cdef bint pending(self) noexcept
     cdef int wait(self, int epoll, c.epoll_event *events, int capacity, int timeout) noexcept
     cdef list read(self, bint readable)

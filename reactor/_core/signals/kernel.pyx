@@ -11,7 +11,7 @@ from reactor._core.signals.strategies import STRATEGIES
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdio cimport FILE, fclose, fopen, fread
 from libc.stdlib cimport atoi
-from posix.signal cimport sigaddset, sigdelset, sigemptyset, sigismember
+from posix.signal cimport sigaddset, sigdelset, sigemptyset
 
 cdef extern from "signals.h" nogil:
     enum: RX_RING, RX_BYTES, RX_FLAGS, NSIG, O_CLOEXEC, O_NONBLOCK
@@ -21,6 +21,7 @@ cdef extern from "signals.h" nogil:
         unsigned uid
         bint detailed
     unsigned rx_forks
+    bint HAS(sigset_t *, int signo)
     int rx_setup()
     rx_channel *rx_open(int route, int read_fd, int write_fd)
     void rx_close(rx_channel *)
@@ -103,7 +104,7 @@ cdef bint lagging() noexcept:
 def own_mask():
     cdef sigset_t own
     rx_own_mask(&own)
-    return {signo for signo in range(1, NSIG) if sigismember(&own, signo) > 0}
+    return {signo for signo in range(1, NSIG) if HAS(&own, signo)}
 
 
 def set_own_mask(signals):
@@ -198,13 +199,13 @@ cdef class Channel:
             return 0, 0
         return self._c.caught, self._c.overflows
 
-    def hear(self, int signo, bint wanted):
+    cpdef hear(self, int signo, bint wanted):
         if self._c and wanted:
             sigaddset(&self._c.heard, signo)
         elif self._c:
             sigdelset(&self._c.heard, signo)
 
-    def read_from_signalfd(self, int signo, bint wanted):
+    cpdef int read_from_signalfd(self, int signo, bint wanted) except -1:
         if self.fd < 0 or self._c.route != RX_RING or (signo in self._read) == wanted:
             return 0
         signals = self._read ^ {signo}
@@ -230,7 +231,7 @@ cdef class Channel:
             if rx_pending(self._c):
                 self.poke()
 
-    def resend(self, int signo):
+    cpdef resend(self, int signo):
         if self._c:
             rx_resend(self._c, signo)
 

@@ -10,18 +10,31 @@ import signal
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reactor._core.atomic import atomically
 from reactor._core.signals import kernel
-from reactor._core.signals.claims import Claim, StandIn, behind, claims, spawns_go_unseen
+from reactor._core.signals.claims import StandIn, behind, claims, spawns_go_unseen
 from reactor._core.signals.info import VALID, signal_name
+
+if TYPE_CHECKING:
+    from reactor._core.signals.claims import Claim
 
 Plain = Callable[..., Any]
 
 
 def _start_program(plain: Plain, /, *arguments: Any, **options: Any) -> Any:
     """The window: for this one call, the net is on and the thread has the program's own mask."""
+    opened = _open_window(plain)
+    forks = kernel.forks()
+    try:
+        return plain(*arguments, **options)
+    finally:
+        if forks == kernel.forks():
+            _close_window(opened)
+
+
+def _open_window(plain: Plain) -> list[Claim]:
     own = kernel.own_mask()
     blocked = [claim for claim in claims().held if claim.state.blocked and claim.signo not in own]
     if kept := [signal_name(claim.signo) for claim in blocked if claim.forbids_net()]:
@@ -33,23 +46,17 @@ def _start_program(plain: Plain, /, *arguments: Any, **options: Any) -> Any:
         )
     with atomically:
         opened = [claim for claim in blocked if not claim.forbids_net()]
-        signals = [claim.signo for claim in opened]
         for claim in opened:
             claim.count_window(1)
         # Unblocking would send the kernel's whole backlog through the net, whose ring could overflow.
         kernel.gather([claim.signo for claim in opened if claim.state.held])
-        kernel.window(signals, 1)
-    forks = kernel.forks()
-    try:
-        return plain(*arguments, **options)
-    finally:
-        if forks == kernel.forks():
-            _close_window(opened, signals)
+        kernel.window([claim.signo for claim in opened], 1)
+    return opened
 
 
-def _close_window(opened: list[Claim], signals: list[int]) -> None:
+def _close_window(opened: list[Claim]) -> None:
     with atomically:
-        kernel.window(signals, -1)
+        kernel.window([claim.signo for claim in opened], -1)
         for claim in opened:
             claim.count_window(-1)
         claims().review()
