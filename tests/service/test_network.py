@@ -1,194 +1,199 @@
-import contextlib
+import errno
 import os
+import resource
 import socket
-import ssl
-import stat
-import struct
+import threading
 
 import pytest
 
-from reactor.service import Datagram, Listener, Stream, connect
-from tests.certificates import contexts
-from tests.helpers import WAIT
-from tests.service.test_files import until
+from reactor import event, uloop
+from reactor.service import Listener, connect, run_in_thread
+from tests.helpers import exit_code, fork, nothing, open_fds, run_until
 
-HERE = ("127.0.0.1", 0)
+LOOPBACK = ("127.0.0.1", 0)
 
 
 def echo(listener, stream):
-    stream.read_chunks(Stream.write)
+    stream.read_chunks(lambda stream, data: stream.write(data))
 
 
-def connected(loop, address, **options):
+def attempt(loop, address, **options):
     results = []
     connect(loop, address, lambda *result: results.append(result), **options)
-    until(loop, lambda: results)
+    run_until(loop, lambda: results)
     return results[0]
 
 
-@pytest.mark.parametrize("family", ["udp", "unix"])
-def test_datagrams_keep_their_bounds_even_when_empty(loop, tmp_path, family):
-    seen = []
-    here, there = (HERE, HERE) if family == "udp" else (tmp_path / "a", tmp_path / "b")
+def round_trip(loop, listener, address=None):
+    replies = []
+    stream, error = attempt(loop, address or listener.address)
+    assert error is None
+    stream.read_lines(lambda _, line: replies.append(line)).write(b"hello\n")
+    run_until(loop, lambda: replies)
+    stream.close()
+    run_until(loop, lambda: not listener.connections)
+    return replies == [b"hello\n"]
+
+
+@pytest.mark.parametrize("kind", ["v4", "v6", "unix", "abstract", "adopted"])
+def test_every_kind_of_address(loop, tmp_path, kind):
+    if kind == "v6" and not os.path.exists("/proc/net/if_inet6"):
+        pytest.skip("this kernel has no IPv6")
+    before = open_fds()
+    address = {"v6": ("::1", 0), "unix": tmp_path / "s", "abstract": f"\0reactor-{os.getpid()}"}.get(
+        kind, LOOPBACK
+    )
+    with Listener(
+        loop, socket.create_server(address).detach() if kind == "adopted" else address, echo
+    ) as listener:
+        assert round_trip(loop, listener)
+    assert open_fds() == before and not any(tmp_path.iterdir())
+
+
+def test_it_works_from_the_other_apis():
+    base = event.event_base_new(uloop.default.loop)
+    with Listener(base.loop, LOOPBACK, lambda _, stream: (stream.close(), uloop.uloop_end())) as listener:
+        connect(base.loop, listener.address, lambda stream, _: stream.close())
+        assert event.event_base_dispatch(base) == 0
+    uloop.uloop_done()
+
+
+def test_a_name_is_resolved_off_the_loop_and_each_address_is_tried(loop, monkeypatch):
+    getaddrinfo, threads = socket.getaddrinfo, []
+    with Listener(loop, LOOPBACK, echo) as listener, socket.socket() as closed, full_listener() as silent:
+        closed.bind(LOOPBACK)
+
+        def resolve(host, port, flags, **options):
+            if flags & socket.AI_NUMERICHOST:
+                return getaddrinfo(host, port, flags=flags, **options)
+            threads.append(threading.current_thread())
+            addresses = [closed.getsockname(), silent.getsockname(), listener.address]
+            return [getaddrinfo(*address, **options)[0] for address in addresses]
+
+        monkeypatch.setattr(socket, "getaddrinfo", resolve)
+        stream, _ = attempt(loop, ("localhost", 1), timeout=1)
+        assert stream.file.getpeername() == listener.address and threads != [threading.current_thread()]
+        stream.close()
+        run_until(loop, lambda: loop.run_once(0) == 0 and not listener.connections)
+
+
+def full_listener(address=LOOPBACK, family=socket.AF_INET):
+    sock = socket.create_server(address, family=family, backlog=0)
+    with socket.socket(family) as filler:
+        filler.connect(sock.getsockname())
+    return sock
+
+
+def test_failures_name_the_address_and_leave_nothing(loop, tmp_path):
     with (
-        Datagram(loop, here, Datagram.send) as server,
-        Datagram(loop, there, lambda _, *d: seen.append(d)) as us,
+        socket.socket() as closed,
+        full_listener() as tcp,
+        full_listener(f"{tmp_path}/s", socket.AF_UNIX) as unix,
     ):
-        for data in (b"", bytearray(b"two"), b"x" * 60_000):
-            assert us.send(data, server.address)
-        until(loop, lambda: len(seen) == 3)
-    assert seen == [(data, server.address) for data in (b"", b"two", b"x" * 60_000)]
-    assert not os.listdir(tmp_path)
-
-
-def test_the_send_queue_is_bounded_and_keeps_its_order(loop):
-    ours, theirs = socket.socketpair(type=socket.SOCK_DGRAM)
-    seen, sent = [], 0
-    with Datagram(loop, ours, print, send_limit=10_000) as sender:
-        while sender.send(b"%1000d" % sent):
-            sent += 1
-        assert 9000 < sender.unsent < 10_100
-        with Datagram(loop, theirs, lambda _, data, __: seen.append(int(data))):
-            until(loop, lambda: len(seen) == sent)
-    assert seen == list(range(sent))
-
-
-@pytest.mark.parametrize("interruption", ["none", "stop", "close", "call_soon"])
-def test_datagrams_from_many_senders_share_a_turn_until_a_callback_wants_it_over(loop, interruption):
-    seen = []
-
-    def on_datagram(server, data, sender):
-        seen.append(data)
-        actions = {"stop": loop.stop, "close": server.close, "call_soon": lambda: loop.call_soon(int)}
-        actions.get(interruption, int)()
-
-    with Datagram(loop, HERE, on_datagram) as server, contextlib.ExitStack() as senders:
-        for _ in range(40):
-            senders.enter_context(socket.socket(type=socket.SOCK_DGRAM)).sendto(b"x", server.address)
-        loop.run_once(WAIT)
-    assert len(seen) == (32 if interruption == "none" else 1)
-
-
-def test_a_datagram_on_netlink(loop):
-    get_links, request_a_dump, new_link, seen = 18, 0x301, 16, []
-    with Datagram(
-        loop, socket.socket(socket.AF_NETLINK, socket.SOCK_RAW), lambda _, d, __: seen.append(d)
-    ) as link:
-        link.send(struct.pack("IHHII16x", 32, get_links, request_a_dump, 1, 0), (0, 0))
-        until(loop, lambda: seen)
-    assert struct.unpack_from("IH", seen[0])[1] == new_link
-
-
-def test_a_bad_datagram_is_named_and_the_next_goes_out(loop):
-    seen = []
-    with Datagram(
-        loop, HERE, lambda _, d, __: seen.append(d), on_error=lambda _, e: seen.append(str(e))
-    ) as us:
-        for to, cause in [(None, "not connected"), (("localhost", 9), "numeric host")]:
-            with pytest.raises(ValueError, match=cause):
-                us.send(b"x", to)
-        us.send(bytes(70_000), us.address)
-        us.send(b"fine", us.address)
-        until(loop, lambda: len(seen) == 2)
-    assert b"fine" in seen and any("too" in str(each) for each in seen)
-
-
-def test_tls_is_verified_as_the_context_says(loop):
-    (server, client), seen = contexts(), []
-    with Listener(loop, HERE, echo, ssl=server) as listener:
-        stream, _ = connected(loop, listener.address, ssl=client, server_hostname="localhost")
-        stream.read_exactly(300_000, lambda _, data: seen.append(data)).write(b"x" * 300_000)
-        until(loop, lambda: seen)
-        assert seen == [b"x" * 300_000] and stream.ssl_object.getpeercert()
-        stream.close()
-        for options in (
-            {"ssl": client, "server_hostname": "other.test"},
-            {"ssl": ssl.create_default_context()},
-        ):
-            assert isinstance(connected(loop, listener.address, **options)[1], ssl.SSLCertVerificationError)
-        until(loop, lambda: not listener.connections)
-
-
-def test_a_silent_peer_meets_the_handshake_limit(loop):
-    server, client = contexts()
-    with socket.create_server(HERE) as mute:
-        assert isinstance(
-            connected(loop, mute.getsockname(), ssl=client, handshake_timeout=0.01)[1], TimeoutError
-        )
-        assert isinstance(connected(loop, mute.getsockname(), ssl=client, timeout=0.01)[1], TimeoutError)
-    with Listener(loop, HERE, echo, ssl=server, handshake_timeout=0.01) as listener:
-        stream, _ = connected(loop, listener.address)
-        stream.read_chunks(print)
-        until(loop, lambda: stream.closed)
-        assert not listener.connections
-
-
-@pytest.mark.parametrize("second", ["answers", "refuses"])
-def test_addresses_race_and_a_slow_one_stays_in_the_race(loop, monkeypatch, second):
-    def lookup(host, port, flags, **_):
-        if flags & socket.AI_NUMERICHOST:
-            raise socket.gaierror
-        return [(socket.AF_INET, 0, 0, "", sock.getsockname()) for sock in (slow, other)]
-
-    slow = socket.create_server(HERE, backlog=0)
-    with slow, socket.create_connection(slow.getsockname()), socket.socket() as other:
-        other.bind(HERE)
-        other.listen() if second == "answers" else loop.call_later(0.4, lambda: slow.accept()[0].close())
-        monkeypatch.setattr(socket, "getaddrinfo", lookup)
-        stream, error = connected(loop, ("twins", 1))
-        winner = other if second == "answers" else slow
-        with winner.accept()[0] as accepted:
-            stream.write(b"x")
-            assert error is None and accepted.recv(1) == b"x"
-        stream.abort()
-
-
-def test_a_listener_has_every_address_pauses_and_closes_its_connections(loop):
-    closed = []
-    with Listener(loop, ("", 0), echo) as listener:
-        assert len({address[1] for address in listener.addresses}) == 1
-        listener.pause()
-        hosts = ["::1" if ":" in host else "127.0.0.1" for host, *_ in listener.addresses]
-        clients = [socket.create_connection((host, listener.address[1])) for host in hosts]
-        loop.run_once(0)
-        assert not listener.connections
-        listener.resume()
-        until(loop, lambda: listener.connections == len(clients))
-        listener.close_connections(5, closed.append)
-        until(loop, lambda: closed)
-    for client in clients:
-        with client:
-            assert client.recv(1) == b""
-
-
-def test_a_unix_socket_has_a_mode_credentials_and_descriptors(loop, tmp_path, ready_pipe):
-    seen = []
-
-    def on_connection(listener, stream):
-        seen.append(stream.peer_credentials)
-        stream.receive_fds(lambda _, fds: seen.append(os.read(fds[0], 1))).read_chunks(
-            lambda _, d: seen.append(d)
-        )
-
-    with Listener(loop, tmp_path / "s", on_connection, mode=0o640) as listener:
-        assert stat.S_IMODE((tmp_path / "s").stat().st_mode) == 0o640
-        stream, _ = connected(loop, listener.address)
-        stream.send_fds(b"here", [ready_pipe()])
-        stream.close()
+        closed.bind(LOOPBACK)
+        before = open_fds()
+        for address, kind in [
+            (closed.getsockname(), ConnectionRefusedError),
+            (tcp.getsockname(), TimeoutError),
+            (unix.getsockname(), TimeoutError),
+            (f"{tmp_path}/missing", FileNotFoundError),
+        ]:
+            stream, error = attempt(loop, address, timeout=0.05 if kind is TimeoutError else 10)
+            assert stream is None and isinstance(error, kind) and repr(address) in str(error)
+        cancelled = connect(loop, tcp.getsockname(), pytest.fail)
         loop.run_once()
-        until(loop, lambda: len(seen) == 3 and not listener.connections)
-    assert seen == [(os.getpid(), os.getuid(), os.getgid()), b"x", b"here"]
+        cancelled.cancel()
+        with pytest.raises(ValueError, match="port"):
+            connect(loop, ("127.0.0.1", 70000), nothing)
+        with pytest.raises(OSError, match=r"cannot listen on \('127.0.0.1'.*in use"):
+            Listener(loop, tcp.getsockname(), echo)
+        with pytest.raises(ValueError, match="not a listening socket"):
+            Listener(loop, closed.fileno(), echo)
+        assert (open_fds(), loop.describe()) == (before, [])
 
 
-def test_a_unix_peer_that_does_not_read_holds_nobody_up_and_costs_no_spin(loop, tmp_path):
-    seen, deaf = [], socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    deaf.bind(str(tmp_path / "deaf"))
-    with deaf, Datagram(loop, tmp_path / "us", lambda _, data, __: seen.append(data), send_limit=100) as us:
-        while not us.unsent:
-            us.send(b"x", tmp_path / "deaf")
-        assert us.send(bytes(200), us.address)
-        loop.call_later(0.1, loop.stop)
+def test_reuse_port(loop):
+    with Listener(loop, LOOPBACK, echo, reuse_port=True) as first:
+        second = Listener(loop, first.address, echo, reuse_port=True)
+    with second:
+        assert round_trip(loop, second)
+
+
+def test_clients_beyond_the_cap_wait_their_turn(loop):
+    streams = []
+    with Listener(loop, LOOPBACK, lambda _, stream: streams.append(stream), max_connections=2) as listener:
+        for _ in range(3):
+            socket.create_connection(listener.address).close()
         loop.run()
-        assert seen == [bytes(200)] and loop.stats.turns < 50
-        with Datagram(loop, deaf, lambda *_: None):
-            until(loop, lambda: not us.unsent)
+        assert len(streams) == listener.connections == 2
+        streams[0].close()
+        loop.run()
+        assert (len(streams), listener.connections) == (3, 2)
+    for stream in streams:
+        stream.close()
+
+
+def test_running_out_of_descriptors_gives_one_report_and_one_retry_timer(loop, caplog):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    streams = []
+    with Listener(loop, LOOPBACK, lambda _, stream: streams.append(stream.close())) as listener:
+        for _ in range(5):
+            socket.create_connection(listener.address).close()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        for _ in range(5):
+            loop.run_once()
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        assert [row.kind for row in loop.describe()] == ["Timer"]
+        assert len(caplog.messages) == 1 and "Too many open files" in caplog.text
+        run_until(loop, lambda: len(streams) == 5)
+
+
+def test_only_a_stale_socket_file_is_replaced_and_only_its_own_is_removed(loop, tmp_path):
+    path = tmp_path / "s"
+    path.write_text("precious")
+    with pytest.raises(FileExistsError, match="not a socket"):
+        Listener(loop, path, echo)
+    assert path.read_text() == "precious"
+    path.unlink()
+    socket.create_server(str(path), family=socket.AF_UNIX).close()
+    with Listener(loop, path, echo) as first:
+        assert pytest.raises(OSError, Listener, loop, path, echo).value.errno == errno.EADDRINUSE
+        assert exit_code(fork(lambda: loop.close() or first.close())) == 0
+        assert round_trip(loop, first)
+        path.unlink()
+        second = Listener(loop, path, echo)
+    with second:
+        assert round_trip(loop, second)
+    assert not path.exists()
+
+
+def test_a_blocking_function_reports_on_the_loop_which_waits_for_it(loop):
+    results, release = [], threading.Event()
+
+    def note(result, error):
+        results.append((result, type(error), threading.current_thread()))
+
+    run_in_thread(loop, release.wait, note)
+    run_in_thread(loop, lambda: 1 / 0, lambda *outcome: (note(*outcome), release.set()))
+    run_in_thread(loop, release.wait, note).cancel()
+    loop.run()
+    here = threading.current_thread()
+    assert results == [(None, ZeroDivisionError, here), (True, type(None), here)]
+
+
+def test_a_connection_whose_callback_raised_gives_up_its_place(loop):
+    errors = []
+    loop.error_handler = lambda _, error: errors.append(error)
+    with Listener(loop, LOOPBACK, lambda _, stream: stream.write("text"), max_connections=1) as listener:
+        for _ in range(3):
+            socket.create_connection(listener.address).close()
+        run_until(loop, lambda: len(errors) == 3 and not listener.connections)
+    assert all("encode" in str(error) for error in errors)
+
+
+def test_mistaken_addresses_and_timeouts_are_named(loop):
+    pytest.raises(OSError, Listener, loop, 8080, echo).match(r"fd 8080.*\(host, port\)")
+    pytest.raises(ValueError, Listener, loop, "127.0.0.1:80", echo).match(r"\(host, port\)")
+    pytest.raises(TypeError, connect, loop, ["127.0.0.1", 80], nothing).match("a tuple")
+    pytest.raises(TypeError, connect, loop, LOOPBACK, nothing, timeout="3").match("timeout must be")
+    assert not loop.describe()
