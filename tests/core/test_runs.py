@@ -218,7 +218,7 @@ def test_many_stale_descriptors_spin_only_for_a_while(loop):
         os.eventfd_write(os.dup(watcher.fd), 1)
         os.close(watcher.fd)
         assert loop.run_once(0.02) == 0 and not watcher.active
-    assert loop.stats.turns < 40
+    assert loop.stats.turns < len(watchers) // 4 + 15
 
 
 def test_many_watchers_of_one_descriptor_keep_their_order_and_interests(loop):

@@ -24,7 +24,7 @@ _VERIFY_EVERY = 128
 
 # Only a new set is rid of such an fd, and building one takes time in proportion to all registrations.
 # So after a rebuild, one stale event is put up with for each so many of those.
-_REGISTRATIONS_PER_STALE_EVENT = 8
+_REGISTRATIONS_PER_STALE_EVENT = 4
 
 
 class MixedTriggeringError(ValueError):
