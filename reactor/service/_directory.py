@@ -127,22 +127,24 @@ class Directory(FileWatcher):
             folder = waiting.pop()
             found = self._list(folder)
             if quietly:
-                folder.entries = {
-                    name: _Folder(f"{folder.prefix}{name}/") if descends else None
-                    for name, descends in found.items()
-                }
+                folder.entries = found
             else:
                 for name in folder.entries.keys() - found.keys():
                     self._remove(folder, name)
-                for name, descends in found.items():
-                    self._add(folder, name, descends)
+                for name, inner in found.items():
+                    self._add(folder, name, inner is not None)
             waiting += filter(None, folder.entries.values())
 
-    def _list(self, folder: _Folder) -> dict[str, bool]:
+    def _list(self, folder: _Folder) -> dict[str, _Folder | None]:
         self._is_replaced(folder)
         try:
             with os.scandir(f"{self._path}/{folder.prefix}") as entries:
-                return {each.name: self._recursive and each.is_dir(follow_symlinks=False) for each in entries}
+                return {
+                    each.name: _Folder(f"{folder.prefix}{each.name}/")
+                    if self._recursive and each.is_dir(follow_symlinks=False)
+                    else None
+                    for each in entries
+                }
         except OSError as error:
             self._excuse(error)
             return {}
