@@ -13,8 +13,7 @@ import pytest
 
 import reactor
 from reactor.service import PIPE, Process, ProcessExit, Stream, _manager, systemd
-from tests.helpers import ROOT
-from tests.service.test_files import until
+from tests.helpers import ROOT, run_until
 
 
 def test_a_process_gets_popens_options_and_reports_its_usage(loop, ready_pipe):
@@ -34,7 +33,7 @@ def test_a_pty_is_the_controlling_terminal_and_all_its_output_comes_before_the_e
     script = "stty size </dev/tty; read line; stty size; head -c 50000 /dev/zero"
     process = Process(loop, ["sh", "-c", script], lambda *_: at_exit.append(bytes(output)), pty=True)
     process.terminal.read_chunks(lambda _, data: output.extend(data))
-    until(loop, lambda: b"\n" in output)
+    run_until(loop, lambda: b"\n" in output)
     process.resize(50, 132)
     process.terminal.write(b"go\n")
     loop.run()
@@ -159,5 +158,5 @@ def test_input_that_a_terminals_program_never_read_ends_the_stream(loop):
     process = Process(loop, ["head", "-n1"], lambda *_: None, pty=True)
     process.terminal.read_chunks(lambda *_: None).on_close = lambda _, error: errors.append(error)
     process.terminal.write(b"line\n" * 200_000)
-    until(loop, lambda: errors)
+    run_until(loop, lambda: errors)
     assert isinstance(errors[0], OSError)

@@ -12,12 +12,7 @@ from pathlib import Path as FilePath
 import pytest
 
 from reactor.service import Directory, Path, Tail
-from tests.helpers import ROOT
-
-
-def until(loop, condition):
-    while not condition():
-        loop.run_once()
+from tests.helpers import ROOT, run_until
 
 
 def settle(loop):
@@ -47,7 +42,7 @@ def test_a_directory_names_its_changes(loop, tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/unseen").touch()
     (tmp_path / name).rename(tmp_path / "b")
-    until(loop, lambda: seen)
+    run_until(loop, lambda: seen)
     assert seen == [
         ("created", name),
         ("changed", name),
@@ -78,7 +73,7 @@ def test_after_an_overflow_the_missed_entries_are_reported(loop, tmp_path):
     count = int(FilePath("/proc/sys/fs/inotify/max_queued_events").read_text()) + 50
     for number in range(count):
         os.mknod(tmp_path / str(number))
-    until(loop, lambda: len(known) == count)
+    run_until(loop, lambda: len(known) == count)
     assert known == set(os.listdir(tmp_path))
 
 
@@ -182,7 +177,7 @@ def test_a_tail_delivers_each_line_once_through_rotations(loop, tmp_path, seed):
             path.touch()
         loop.run_once(0)
         writer.write(written[-1][2:])
-        until(loop, lambda: len(seen) >= len(written))
+        run_until(loop, lambda: len(seen) >= len(written))
         if action == "rename":
             writer.close()
             writer = path.open("ab", buffering=0)
