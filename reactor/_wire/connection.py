@@ -67,7 +67,7 @@ class Port(Wire):
         if self._unpollable:
             self._fired = self._interest
             self._queue_later()
-        self.receiver.serve(self)
+        self.tell().serve(self)
 
     def set_reading(self, reading: bool) -> None:
         self.reading = reading and not self._dropped
@@ -151,7 +151,7 @@ class Connection(Port):
             self._output = WriteQueue()
         self._output.add(data, sent)
         self._update()
-        self.receiver.on_backlog()
+        self.tell().on_backlog()
 
     def transmit_parcel(self, parcel: Any) -> None:
         self.release()
@@ -159,22 +159,23 @@ class Connection(Port):
             self._output = WriteQueue()
         self._output.add_parcel(parcel)
         self._update()
-        self.receiver.on_backlog()
+        self.tell().on_backlog()
 
     def _flush(self, hung_up: bool) -> None:
+        output = self._output
         try:
-            if self._output.write_to(self._fd, self._how, self.writer) <= 0:
+            if output.write_to(self._fd, self._how, self.writer) <= 0:
                 if hung_up:  # A terminal whose other side has gone stays full, and never says EPIPE.
                     raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
                 return
         except Exception as error:
             return self._fail_output(error)
-        if not self._output.size:
+        if not output.size:
             self._output = None
             if self._ending_output:
                 self._shut_down()
         try:
-            self.receiver.on_sent()
+            self.tell().on_sent()
         finally:
             self._update()  # Last, since the receiver often writes more.
 
@@ -182,7 +183,7 @@ class Connection(Port):
         self._output = self._gathered = None
         self.gathered_size = 0
         self._update()
-        self.receiver.on_write_error(error)
+        self.tell().on_write_error(error)
 
     def end_output(self) -> None:
         self.release()

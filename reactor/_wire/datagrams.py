@@ -65,9 +65,9 @@ class Datagrams(Port):
         except BlockingIOError:
             return False
         except Exception as error:
-            self.receiver.on_read_error(error)
+            self.tell().on_read_error(error)
             return False
-        self.receiver.on_datagram(data, self._sender)
+        self.tell().on_datagram(data, self._sender)
         return True
 
     def unsent(self) -> int:
@@ -80,7 +80,7 @@ class Datagrams(Port):
         self._output.setdefault(self._lane(to), deque()).append((bytes(data), to))
         self._output_size += len(data) + _OVERHEAD
         self._update()
-        self.receiver.on_backlog()
+        self.tell().on_backlog()
 
     def send_now(self, data: Any, to: Any) -> bool:
         """Returns False if it would have to wait."""
@@ -101,7 +101,7 @@ class Datagrams(Port):
         except BlockingIOError:
             return False
         except OSError as error:
-            self.receiver.on_write_error(error)
+            self.tell().on_write_error(error)
         return True
 
     def _flush(self) -> None:
@@ -110,7 +110,7 @@ class Datagrams(Port):
             for lane in list(self._output):
                 self._flush_lane(lane)
         except (TypeError, ValueError, OverflowError) as error:  # A queued datagram's address was bad.
-            self.receiver.on_write_error(error)
+            self.tell().on_write_error(error)
         finally:
             # A Unix socket that is not connected counts as writable even while its peer is full.
             self._resting = self._output_size == before
@@ -120,7 +120,7 @@ class Datagrams(Port):
                 self._retry.keep_alive = not self._background
                 self._retry.start(self._rest)
             self._update()
-        self.receiver.on_sent()
+        self.tell().on_sent()
 
     def _flush_lane(self, lane: str) -> None:
         while queue := self._output.get(lane):

@@ -24,10 +24,10 @@ class _Ciphertext(Receiver):
     _tls: Tls
 
     def serve(self, wire: Wire) -> None:
-        self._tls.receiver.serve(wire)
+        self._tls.tell().serve(wire)
 
     def face(self) -> Receiver:
-        return self._tls.receiver.face()
+        return self._tls.tell().face()
 
     def on_data(self, data: bytes) -> None:
         self._tls.feed(data)
@@ -36,16 +36,16 @@ class _Ciphertext(Receiver):
         self._tls._on_cut()
 
     def on_read_error(self, error: Exception) -> None:
-        self._tls.receiver.on_read_error(error)
+        self._tls.tell().on_read_error(error)
 
     def on_write_error(self, error: Exception) -> None:
-        self._tls.receiver.on_write_error(error)
+        self._tls.tell().on_write_error(error)
 
     def on_backlog(self) -> None:
-        self._tls.receiver.on_backlog()
+        self._tls.tell().on_backlog()
 
     def on_sent(self) -> None:
-        self._tls.receiver.on_sent()
+        self._tls.tell().on_sent()
 
 
 class Tls(Wire):
@@ -74,7 +74,7 @@ class Tls(Wire):
     def begin(self, timeout: float, too_slow: type[OSError]) -> None:
         """Starts the handshake, which has to be complete within `timeout` seconds."""
         message = f"SSL handshake is taking longer than {timeout} seconds: aborting the connection"
-        self._timer = Timer(self._engine, lambda _: self.receiver.on_read_error(too_slow(message)))
+        self._timer = Timer(self._engine, lambda _: self.tell().on_read_error(too_slow(message)))
         self._timer.keep_alive = not self._background
         self._timer.start(timeout)
         self.below.set_reading(True)
@@ -86,14 +86,14 @@ class Tls(Wire):
         except _AGAIN:
             return self._push()
         except Exception as error:
-            return self.receiver.on_read_error(error)
+            return self.tell().on_read_error(error)
         self._push()
         if self._timer is not None:
             self._timer.stop()
             self._timer = None
         self.is_secure = True
         self._decrypt()
-        self.receiver.on_secured()
+        self.tell().on_secured()
         self.set_reading(self.reading)
 
     # Reading
@@ -136,21 +136,21 @@ class Tls(Wire):
     def _deliver(self) -> None:
         try:
             while self.reading and self._plain is not None:
-                buffer = self.receiver.lend_buffer()
+                buffer = self.tell().lend_buffer()
                 if buffer is not None:
                     self._fill(buffer)
                 elif self.reading:
                     data, self._plain = self._plain, None
-                    self.receiver.on_data(data if type(data) is bytes else bytes(data))
+                    self.tell().on_data(data if type(data) is bytes else bytes(data))
         except BaseException:
             self.resume()  # The kernel will not announce what is left here.
             raise
         if self.reading and self._input_over and not self._end_told:
             self._end_told = True
             if self._failure is None:
-                self.receiver.on_input_end()
+                self.tell().on_input_end()
             else:
-                self.receiver.on_read_error(self._failure)
+                self.tell().on_read_error(self._failure)
 
     def _fill(self, buffer: Any) -> None:
         plain, count = memoryview(self._plain), 0
@@ -159,13 +159,13 @@ class Tls(Wire):
                 count = min(len(target), len(plain))
                 target[:count] = plain[:count]
         except (TypeError, ValueError) as error:
-            return self.receiver.on_read_error(error)
+            return self.tell().on_read_error(error)
         self._plain = plain[count:] or None
-        self.receiver.on_filled(count)
+        self.tell().on_filled(count)
 
     def _on_cut(self) -> None:
         self.was_cut = self._input_over = True
-        self._deliver() if self.is_secure else self.receiver.on_read_error(ConnectionResetError())
+        self._deliver() if self.is_secure else self.tell().on_read_error(ConnectionResetError())
 
     def set_reading(self, reading: bool) -> None:
         self.reading = reading and not self._dropped
@@ -200,7 +200,7 @@ class Tls(Wire):
             self._backlog = self._backlog or []
             self._backlog.append(frozen(memoryview(data)[done:]))
             self._backlog_size += len(data) - done
-            self.receiver.on_backlog()
+            self.tell().on_backlog()
 
     def _encrypt(self, data: Any) -> int:
         """Returns how much of it needs no more attention."""
@@ -214,7 +214,7 @@ class Tls(Wire):
             self._push()
             return done
         except Exception as error:
-            self.receiver.on_write_error(error)
+            self.tell().on_write_error(error)
         return size
 
     def _push(self) -> None:
@@ -227,7 +227,7 @@ class Tls(Wire):
             self.transmit(data)
         if self._backlog is None and self._ending_output:
             self._say_goodbye()
-        self.receiver.on_sent()
+        self.tell().on_sent()
 
     def end_output(self) -> None:
         self.release()
@@ -242,7 +242,7 @@ class Tls(Wire):
         except _AGAIN:
             pass  # The peer's close_notify comes as the end of input.
         except ssl.SSLError as error:
-            return self.receiver.on_write_error(self._failure or error)
+            return self.tell().on_write_error(self._failure or error)
         self._push()
 
     def drop(self) -> None:

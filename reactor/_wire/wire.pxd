@@ -32,6 +32,8 @@ cdef class Wire(FdWatcher):
 
     cdef _attach(self, Loop loop, Receiver receiver)
     @cython.final
+    cdef Receiver tell(self)
+    @cython.final
     @cython.locals(size=Py_ssize_t)
     cdef send(self, data)
     @cython.final

@@ -79,6 +79,10 @@ class Wire(FdWatcher):
         self._bind(loop)
         self._engine, self.receiver = loop, receiver
 
+    def tell(self) -> Receiver:
+        """The receiver, held for the length of a call. The wire's reference may be the last, and `drop` clears it."""
+        return self.receiver
+
     def send(self, data: Any) -> None:
         """A callback's first write goes out at once. Its further small ones go together, when it ends."""
         if self._gathering:
@@ -106,7 +110,7 @@ class Wire(FdWatcher):
             self.release()  # In a forked child they are the parent's to send.
 
     def _fire(self) -> None:
-        self.receiver.serve(self)
+        self.tell().serve(self)
 
     def transmit(self, data: Any) -> None:
         """Sends what it can of a non-empty sequence of bytes, and keeps the rest."""
