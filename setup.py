@@ -62,6 +62,7 @@ setup(
     cmdclass={"build_ext": IncrementalBuild},
     ext_modules=cythonize(
         [extension(source) for source in sorted([*sources, *PACKAGE.rglob("*.pyx")])],
+        nthreads=os.cpu_count(),
         build_dir="build/c",
         compiler_directives=DIRECTIVES,
         # Modules import C names for mypy's sake only. Cython has them from the .pxd files.
