@@ -24,11 +24,12 @@ test-engine:
 test-faces:
 	$(BIN)/python -m pytest -q --ignore tests/core
 
-lint: $(VENV)/.extra-lint
+lint: build $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python -m tests.rules.borrowed_calls
 
 bench: build $(VENV)/.extra-bench
 	$(BIN)/python -m tests.bench $(ARGS)

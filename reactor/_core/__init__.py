@@ -21,3 +21,10 @@ if not _is_main_interpreter():
     )
 if not isinstance(getattr(find_spec(f"{__name__}.loop"), "loader", None), ExtensionFileLoader):
     raise ImportError("reactor is not compiled for this Python: run `make build`, or `pip install .`")
+
+import_module(f"{__name__}.atomic")  # Loading a compiled module turns the GIL on, unless it is forced off.
+if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    raise ImportError(
+        "reactor needs the GIL, which is forced off: loops share one read buffer and the tables of signals. "
+        "Run Python without PYTHON_GIL=0 and -X gil=0"
+    )

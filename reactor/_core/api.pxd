@@ -1,5 +1,11 @@
 from libc.stdint cimport int64_t
 cimport cython
+from reactor._core.accessors cimport (
+    bind_in_background, call_after_callback, clear_deadline, deadline_of, fd_of, forget_child, has_deadline,
+    has_events, interest_of, is_active, is_only_watcher, is_queued, is_registered, keeps_alive,
+    loop_of, period_of, priority_of, set_deadline, set_period, set_priority, signo_of,
+    status_of, stop_by_flag, time_of, unqueue, vouch_for,
+)
 from reactor._core.children.reaper cimport ChildWatcher, checked_pid
 from reactor._core.io.poller cimport FdWatcher
 from reactor._core.io.watcher cimport descriptor_of

@@ -1,9 +1,10 @@
 """All of the engine that a face may use. api.pxd offers the same to compiled code, which is faster.
 
 A face in plain Python is made of the native watchers and a `Run`. A compiled one may instead subclass a
-source's base class, and use the private members of that class and of Watcher, but never those of Loop.
+source's base class. It may then use the hooks and steps that tests/rules/members.py lists, and reaches the
+watcher's state through the functions of accessors.pyi.
 
-READ, WRITE, EDGE, HANGUP, URGENT  The events of `Io`.
+READ, WRITE, URGENT  The events of `Io`.
 UNTIL_EMPTY, UNTIL_CALLED, UNTIL_SETTLED, UNTIL_IDLE  The endings of a `Run`.
 MOST_URGENT  The priority that comes before all others.
 STRATEGIES, StrategyName  The signal strategies, by name, and the type of those names.
@@ -20,20 +21,27 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from reactor._core.children.plan import Plan
 from reactor._core.children.reaper import ChildWatcher, checked_pid
-from reactor._core.children.spawning import spawn, start_program
-from reactor._core.children.watcher import Child, open_pidfd, prepare_for_child
+from reactor._core.children.spawning import start_program
+from reactor._core.children.table import program_uses_sigchld
+from reactor._core.children.watcher import Child, UnobtrusiveChild, open_pidfd, prepare_for_child
 from reactor._core.descriptors import loopback_pair
 from reactor._core.io.poller import FdWatcher, MixedTriggeringError, NotPollableError
-from reactor._core.io.watcher import EDGE, HANGUP, READ, URGENT, WRITE, HasFileno, Io, descriptor_of
+from reactor._core.io.watcher import READ, URGENT, WRITE, HasFileno, Io, descriptor_of
 from reactor._core.loop import Loop
 from reactor._core.run import UNTIL_CALLED, UNTIL_EMPTY, UNTIL_IDLE, UNTIL_SETTLED, Run
 from reactor._core.signals.claims import claims as _claims
-from reactor._core.signals.claims import is_ignored, program_handles, set_ignored, spawns_go_unseen
+from reactor._core.signals.claims import (
+    is_ignored,
+    program_handles,
+    set_ignored,
+    spawns_go_unseen,
+    watched_signals,
+)
 from reactor._core.signals.info import SignalInfo, signal_name, watchable
 from reactor._core.signals.kernel import own_mask
 from reactor._core.signals.pools import JobPool, job_pool, lookup_pool
 from reactor._core.signals.source import SignalWatcher
-from reactor._core.signals.strategies import STRATEGIES, StrategyName
+from reactor._core.signals.strategies import STRATEGIES, StrategyName, strategy_named
 from reactor._core.signals.watcher import Signal
 from reactor._core.timers.clock import Alarm
 from reactor._core.timers.virtual import VirtualClock
@@ -41,6 +49,34 @@ from reactor._core.timers.watcher import Timer
 from reactor._core.watcher import MOST_URGENT, Absent, Prepare, Watcher, checked_callback
 
 if TYPE_CHECKING:
+    from reactor._core.accessors import (
+        bind_in_background,
+        call_after_callback,
+        clear_deadline,
+        deadline_of,
+        fd_of,
+        forget_child,
+        has_deadline,
+        has_events,
+        interest_of,
+        is_active,
+        is_only_watcher,
+        is_queued,
+        is_registered,
+        keeps_alive,
+        loop_of,
+        period_of,
+        priority_of,
+        set_deadline,
+        set_period,
+        set_priority,
+        signo_of,
+        status_of,
+        stop_by_flag,
+        time_of,
+        unqueue,
+        vouch_for,
+    )
     from reactor._core.native import (
         EPOLLERR,
         EPOLLET,
@@ -84,7 +120,7 @@ def current_run(loop: Loop) -> Run | None:
 def loop_for(loop: Loop | None, signals: StrategyName | None) -> Loop:
     """The user's loop, checked, or else a new one with that strategy."""
     if loop is None:
-        return Loop("signalfd" if signals is None else signals)
+        return Loop(signals)
     if signals is not None:
         raise ValueError("give signals or loop, not both: a loop has its strategy already")
     _checked_loop(loop)._check_use()

@@ -1,4 +1,17 @@
-"""Keeps process-wide tables whole, through interruptions and forks."""
+"""Keeps process-wide tables whole, through other threads, signal handlers, finalisers and forks.
+
+CPython switches threads and runs signal handlers only between bytecodes, or where C code lets go of the GIL
+or asks for them. So compiled code needs no lock, provided that inside `with atomically` it does none of
+these:
+
+- call a function that is written in Python, as most of `threading`, `enum` and `logging` is;
+- call one that lets go of the GIL, as linuxfd's and most of `os` do;
+- call one that runs pending handlers, such as `signal.signal`, or audit hooks, such as `id`;
+- drop the last reference to something of the program's.
+
+The collector's finalisers could still run at any allocation, and `atomically` holds those back. The sanitized
+build aborts if Python code runs inside it, and a test has another thread look for the collector being off.
+"""
 
 from __future__ import annotations
 
@@ -10,27 +23,32 @@ if TYPE_CHECKING:
     from reactor._core.signals.kernel import fork_counter
 
 
-class _Atomically:
-    """In compiled code that calls no Python code, no signal handler and no other thread can run.
-
-    Only the collector's finalisers could, at any allocation. `with atomically` holds those back.
-    """
-
+class Atomically:
     _depth: int
     _was_collecting: bool
 
-    def __enter__(self) -> None:
+    def begin(self) -> None:
         if not self._depth:
             self._was_collecting = c.disable_collector()
+            c.forbid_python(True)
         self._depth += 1
 
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+    def end(self) -> None:
         self._depth -= 1
-        if not self._depth and self._was_collecting:
-            c.enable_collector()
+        if not self._depth:
+            c.forbid_python(False)
+            if self._was_collecting:
+                c.enable_collector()
+
+    def __enter__(self) -> None:
+        self.begin()
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.end()
 
 
-atomically = _Atomically()
+atomically = Atomically()
+IS_CHECKED = c.IS_CHECKED
 
 
 class PerProcess:
@@ -43,7 +61,7 @@ class PerProcess:
 
     def get(self) -> Any:
         if self._forks != fork_counter()[0]:
-            with atomically:
-                self._value = self._make()
-                self._forks = fork_counter()[0]
+            value = self._make()
+            if self._forks != fork_counter()[0]:  # Making it may have let another thread get here first.
+                value, self._value, self._forks = self._value, value, fork_counter()[0]
         return self._value

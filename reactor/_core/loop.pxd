@@ -9,18 +9,21 @@ from reactor._core.ready cimport ReadyQueue
 from reactor._core.run cimport _UNTIL_CALLED, _UNTIL_EMPTY, _UNTIL_SETTLED, Run
 from reactor._core.signals.kernel cimport Channel, fork_counter
 from reactor._core.signals.source cimport SignalSource, signals_of
+from reactor._core.signals.wakeup cimport Wakeup
 from reactor._core.state cimport LoopState
 from reactor._core.timers.clock cimport Clocks, clocks_of
 from reactor._core.timers.virtual cimport VirtualClock
 from reactor._core.timers.watcher cimport Later
 from reactor._core.watcher cimport Call, Watcher, checked_callback
 
-cdef enum:
+cdef enum:  # How the poller reports the loop's own descriptors. The clocks have the higher bits.
     _EVENTFD = 1
     _SIGNALS = 2
+    _WAKEUP = 4
 
 cdef class Loop(LoopState):
     cdef Attendant _attendant
+    cdef Wakeup _wakeup
     cdef uint64_t _turns, _callbacks
     cdef object __weakref__
 

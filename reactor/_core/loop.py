@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from reactor._core.attendant import Attendant, ErrorHandler
-from reactor._core.children.table import undo_inherited_ignore
+from reactor._core.children.table import inherited_ignore
 from reactor._core.io.poller import Poller
 from reactor._core.io.waker import Waker
 from reactor._core.ready import ReadyQueue
@@ -16,6 +16,7 @@ from reactor._core.signals.claims import claims
 from reactor._core.signals.kernel import Channel
 from reactor._core.signals.source import SignalSource
 from reactor._core.signals.strategies import Strategy, StrategyName, strategy_named
+from reactor._core.signals.wakeup import Wakeup
 from reactor._core.state import LoopState
 from reactor._core.timers.clock import Clocks
 from reactor._core.timers.watcher import Later, Timer
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
         _UNTIL_CALLED,
         _UNTIL_EMPTY,
         _UNTIL_SETTLED,
+        _WAKEUP,
         clocks_of,
         poller_of,
         signals_of,
@@ -40,8 +42,10 @@ if TYPE_CHECKING:
 
 
 class Loop(LoopState):
-    """Loop(signals='signalfd', *, error_handler=None)\n--\n
+    """Loop(signals=None, *, error_handler=None)\n--\n
     An event loop on one epoll set. `signals` names the strategy by which signals reach it.
+
+    With None, that is the one in the environment variable REACTOR_SIGNALS, or else "signalfd".
     """
 
     _turns: int
@@ -50,11 +54,11 @@ class Loop(LoopState):
     def __cinit__(self) -> None:
         self._forks = fork_counter()
         self._attendant = Attendant()
-        self._waker = Waker()
+        self._waker, self._wakeup = Waker(), Wakeup()
         self._preparers, self._below_afterwards = {}, []
 
     def __init__(
-        self, signals: StrategyName = "signalfd", *, error_handler: ErrorHandler | None = None
+        self, signals: StrategyName | None = None, *, error_handler: ErrorHandler | None = None
     ) -> None:
         if self._ready is not None:
             raise RuntimeError("a loop can be initialised only once")
@@ -63,7 +67,7 @@ class Loop(LoopState):
         self._ready, self._poller, self._clocks = ReadyQueue(), Poller(), Clocks()
         self._open_descriptors(strategy)
         self._is_open = True
-        undo_inherited_ignore()
+        inherited_ignore.suspend()
 
     # Running
 
@@ -81,8 +85,9 @@ class Loop(LoopState):
         """Ends the innermost run after the current callback. Outside a run it does nothing."""
         if self._is_open:
             self._check_use()
-            if self._innermost is not None:
-                self._innermost.stop()
+            run = self._innermost
+            if run is not None:
+                run.stop()
 
     def _serve(self, run: Run) -> bool:
         """The one driver of every run. Returns whether it ended because no watcher was left."""
@@ -111,12 +116,15 @@ class Loop(LoopState):
         self._innermost = run.outer
         run._end()
         if self._innermost is None:
+            self._wakeup.uninstall()
             self._attendant.pause()
             if self._is_open and not self._inherited():
                 self._changed()
 
     def _goes_on(self, run: Run) -> bool:
         """Python's own signal handlers, and so Ctrl-C, run here."""
+        if run._may_sleep() and self._is_open and not self._inherited():
+            self._wakeup.install()
         c.run_python_signal_handlers()
         if run._is_ending() or not self._is_open:
             return False
@@ -141,15 +149,15 @@ class Loop(LoopState):
                 self._attendant.call(watcher)
 
     def _wait(self, run: Run) -> int:
-        signals, timeout = signals_of(self), run._timeout()
-        signals.tend()
-        if timeout == 0 or self._ready.has_work() or signals.channel.pending() or clocks_of(self).arm(False):
-            return poller_of(self).wait(signals.channel, 0)
+        signals_of(self).tend()
+        channel, timeout = signals_of(self).channel, run._timeout()
+        if timeout == 0 or self._ready.has_work() or channel.pending() or clocks_of(self).arm(False):
+            return poller_of(self).wait(channel, 0)
         self._attendant.pause()
         try:
             if clocks_of(self).controller is not None:
                 return self._wait_or_jump(clocks_of(self).controller, run)
-            return poller_of(self).wait(signals.channel, timeout)
+            return poller_of(self).wait(channel, timeout)
         finally:
             self._attendant.resume()
 
@@ -168,6 +176,8 @@ class Loop(LoopState):
         """Queues everything that is ready, before any callback can change what an event means."""
         if own & _EVENTFD:
             self._waker.clear()
+        if own & _WAKEUP:
+            self._wakeup.clear()
         self._ready.begin_turn()
         try:
             if descriptors_first:
@@ -177,6 +187,8 @@ class Loop(LoopState):
                 reaper_of(self).collect()
         finally:
             poller_of(self).collect()  # Whatever happened: an edge is reported only once.
+        if self._reaper is not None and reaper_of(self).has_news_from_pidfds():
+            reaper_of(self).collect()
 
     def _dispatch(self, run: Run) -> None:
         """One pass over the most urgent priority. The others wait for a turn in which it is idle."""
@@ -246,7 +258,8 @@ class Loop(LoopState):
             self._waker.wake()
         elif self._waker.is_raised:
             self._waker.clear()
-            if signals_of(self).channel.pending():
+            channel = signals_of(self).channel
+            if channel.pending():
                 self._waker.wake()
 
     # Opening and closing
@@ -263,6 +276,8 @@ class Loop(LoopState):
             else:
                 signals_of(self).reopen(self._waker.fd)
             poller.add_own(signals_of(self).channel.fd, _SIGNALS)
+            self._wakeup.open()
+            poller.add_own(self._wakeup.fd, _WAKEUP)
         except BaseException:
             self._close_descriptors()
             raise
@@ -271,9 +286,10 @@ class Loop(LoopState):
     def _close_descriptors(self) -> None:
         poller_of(self).close()
         if self._signals is not None:
-            signals_of(self).close()  # Before the eventfd, to which the net writes.
+            signals_of(self).close()  # Before the eventfd, to which the guard writes.
         clocks_of(self).close()
         self._waker.close()
+        self._wakeup.close()
         self._hosted = False
         forget_children(self)
 
@@ -287,6 +303,7 @@ class Loop(LoopState):
         self._is_open = False
         self._attendant.watch_for_stalls(0)
         self._close_descriptors()
+        inherited_ignore.resume()
         self._stop_watchers()
 
     def _stop_watchers(self) -> None:

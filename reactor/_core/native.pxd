@@ -20,6 +20,10 @@ cdef extern from "Python.h":
     bint python_is_running "Py_IsInitialized"()
     int PyErr_ResourceWarning(object source, Py_ssize_t level, const char *format, ...) except -1
 
+cdef extern from "atomic.h":
+    const bint IS_CHECKED "RX_IS_CHECKED"
+    void forbid_python "rx_forbid_python"(bint forbidden)
+
 cdef extern from "native.h" nogil:
     ctypedef bint flag "bool"
     ctypedef union epoll_data "epoll_data_t":

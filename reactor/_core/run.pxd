@@ -18,7 +18,7 @@ cdef class Run:
     cdef bint _descriptors_first, _stopped, _finishing, _cut
     cdef c.flag *_flag
     cdef c.flag[1] _own_flag
-    cdef Waker _waker
+    cdef Waker _served_by
     cdef unsigned long _thread
 
     cpdef stop(self)
@@ -30,6 +30,8 @@ cdef class Run:
     cdef void _wake(self) noexcept
     @cython.final
     cdef bint _is_ending(self) noexcept
+    @cython.final
+    cdef bint _may_sleep(self) noexcept
     @cython.final
     cdef int _timeout(self) noexcept
     @cython.final

@@ -36,7 +36,7 @@ class Run:
     _cut: bool
     _flag: c.Pointer[bool]  # Stops it too. The owner may point it at memory of its own, or of C code.
     _own_flag: c.Pointer[bool]
-    _waker: Waker | None  # Set while it is being served.
+    _served_by: Waker | None  # The loop's, while it is being served.
     _thread: int
     _deadline: int
 
@@ -68,24 +68,28 @@ class Run:
         self._cut = True
 
     def _begin(self, outer: Run | None, waker: Waker) -> None:
-        if self._waker is not None:
+        if self._served_by is not None:
             raise RuntimeError("the run is being served already")
-        self.outer, self._waker, self._thread = outer, waker, c.thread_id()
+        self.outer, self._served_by, self._thread = outer, waker, c.thread_id()
         self._deadline = c.NEVER if self._limit == c.NEVER else c.later(c.now(c.CLOCK_MONOTONIC), self._limit)
 
     def _end(self) -> None:
-        self.outer = self._waker = None
+        self.outer = self._served_by = None
 
     def _wake(self) -> None:
-        if self._waker is not None and self._thread != c.thread_id():
-            self._waker.wake()
+        waker = self._served_by
+        if waker is not None and self._thread != c.thread_id():
+            waker.wake()
 
     def _is_ending(self) -> bool:
         return self._stopped or self._finishing or self._flag[0]
 
+    def _may_sleep(self) -> bool:
+        return self._limit != 0 and not self._until & _UNTIL_IDLE
+
     def _timeout(self) -> int:
         """How long the next wait may take, in epoll's terms."""
-        if self._until & _UNTIL_IDLE or self._limit == 0 or self._is_ending():
+        if not self._may_sleep() or self._is_ending():
             return 0
         if self._deadline == c.NEVER:
             return -1

@@ -37,7 +37,7 @@ cdef class Call(Watcher):
     cdef tuple _arguments
 
 cdef class Prepare(Watcher):
-    cdef _start(self)
+    cdef _watch(self)
 
 cpdef checked_callback(callback, str name=*)
 @cython.locals(flags=long)

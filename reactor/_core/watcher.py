@@ -237,10 +237,10 @@ class Prepare(Watcher):
     def start(self) -> Self:
         """Starts watching, and returns the watcher."""
         self._check()
-        self._start()
+        self._watch()
         return self
 
-    def _start(self) -> None:
+    def _watch(self) -> None:
         self._loop._preparers[id(self)] = self
         self._activate()
 

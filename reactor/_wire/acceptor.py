@@ -48,8 +48,8 @@ class Acceptor(FdWatcher):
             self._stop()
             if self._retry is not None:
                 self._retry.stop()
-        elif not self._active and (self._retry is None or not self._retry.active):
-            self._check()
+        elif not api.is_active(self) and (self._retry is None or not self._retry.active):
+            api.check(api.loop_of(self))
             self._watch(self.socket.fileno(), api.EPOLLIN)
 
     def resume(self) -> None:
@@ -64,7 +64,7 @@ class Acceptor(FdWatcher):
         for _ in range(_ACCEPTS_IN_A_TURN):
             try:
                 if type(self.socket) is _Socket:
-                    fd = system.accept(self._fd, self._peer)
+                    fd = system.accept(api.fd_of(self), self._peer)
                     peer = None if fd < 0 else system.decode(self._peer)
                 else:  # It may have an accept of its own.
                     accepted, peer = self.socket.accept()
@@ -78,7 +78,7 @@ class Acceptor(FdWatcher):
             if fd >= 0:
                 self.on_connection(fd, peer)
             # Asking is much cheaper than an accept that fails, which has made a socket by then.
-            if fd < 0 or not self._active or not system.is_readable(self._fd):
+            if fd < 0 or not api.is_active(self) or not system.is_readable(api.fd_of(self)):
                 self._in_trouble = False
                 return
 
@@ -86,7 +86,7 @@ class Acceptor(FdWatcher):
         """The listener stays readable, so trying again at once would spin."""
         self._deactivate()
         self._retry = Timer(self._engine, lambda _: self.resume()).start(_RETRY_DELAY)
-        self._retry.keep_alive = not self._background
+        self._retry.keep_alive = api.keeps_alive(self)
         if not self._in_trouble:
             self._in_trouble = True
             self.on_trouble(error)

@@ -10,7 +10,10 @@ cdef int _READS_IN_A_TURN
 
 cdef class Port(Wire):
     cdef bint _dropped, _unpollable, _resting
+    cdef uint32_t _wanted
 
+    @cython.final
+    cdef uint32_t _events(self) noexcept
     @cython.final
     @cython.locals(interest=uint32_t)
     cdef _update(self)

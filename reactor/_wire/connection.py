@@ -34,6 +34,7 @@ def borrowed(fd: int) -> Iterator[socket.socket]:
 class Port(Wire):
     """A wire that watches a descriptor, for reading and for as long as it has output."""
 
+    _wanted: int
     _dropped: bool
     _resting: bool  # Its output waits for a timer, since epoll cannot say when there is room.
     _unpollable: bool  # epoll refuses what is always ready, such as a regular file.
@@ -42,21 +43,21 @@ class Port(Wire):
         interest = api.EPOLLIN if self.reading else 0
         if self.unsent() and not self._resting:
             interest |= api.EPOLLOUT
-        if interest == (self._interest if self._active else 0):
+        if interest == (self._wanted if api.is_active(self) else 0):
             return
         if api.is_closed(self._engine) or api.is_inherited(self._engine):
             return  # A forked child must leave its parent's epoll set alone.
         if not interest:
             return self._stop()
         api.check(self._engine)
+        self._wanted = interest
         if not self._unpollable:
             try:
-                self._watch(self._fd, interest)
-                self._unverified = 0  # Nothing else should close it, so its first event needs no check.
+                self._watch(self.fd, interest)
+                api.vouch_for(self)
                 return
             except NotPollableError:
                 self._unpollable = True
-        self._interest = interest
         self._queue_later()
 
     def _detach(self) -> None:
@@ -65,9 +66,11 @@ class Port(Wire):
 
     def _fire(self) -> None:
         if self._unpollable:
-            self._fired = self._interest
             self._queue_later()
         self.tell().serve(self)
+
+    def _events(self) -> int:
+        return self._wanted if self._unpollable else self._take()
 
     def set_reading(self, reading: bool) -> None:
         self.reading = reading and not self._dropped
@@ -87,7 +90,7 @@ class Connection(Port):
     _expect_much: bool
 
     def work(self) -> None:
-        events = self._take()
+        events = self._events()
         if events & ~api.EPOLLOUT:
             for _ in range(_READS_IN_A_TURN):
                 if not self.reading or not self.read_once() or not self._expect_much:
@@ -111,9 +114,9 @@ class Connection(Port):
                 if buffer is not None and data:
                     buffer[:count] = data
             elif buffer is not None:
-                count = system.receive_into(self._fd, self._how, buffer)
+                count = system.receive_into(self.fd, self._how, buffer)
             else:
-                data = system.receive(self._fd, self._how, room, self._expect_much)
+                data = system.receive(self.fd, self._how, room, self._expect_much)
                 count = -1 if data is None else len(data)
         except Exception as error:
             receiver.on_read_error(error)
@@ -140,16 +143,14 @@ class Connection(Port):
         sent = 0
         if self._output is None:
             try:
-                if self.writer is None:
-                    sent = system.transmit(self._fd, self._how, data)
-                else:
-                    sent = self.writer(data)
+                sent = system.transmit(self.fd, self._how, data) if self.writer is None else self.writer(data)
             except Exception as error:
                 return self._fail_output(error)
             if sent == len(data):
                 return
             self._output = WriteQueue()
-        self._output.add(data, sent)
+        output = self._output
+        output.add(data, sent)
         self._update()
         self.tell().on_backlog()
 
@@ -157,14 +158,15 @@ class Connection(Port):
         self.release()
         if self._output is None:
             self._output = WriteQueue()
-        self._output.add_parcel(parcel)
+        output = self._output
+        output.add_parcel(parcel)
         self._update()
         self.tell().on_backlog()
 
     def _flush(self, hung_up: bool) -> None:
         output = self._output
         try:
-            if output.write_to(self._fd, self._how, self.writer) <= 0:
+            if output.write_to(self.fd, self._how, self.writer) <= 0:
                 if hung_up:  # A terminal whose other side has gone stays full, and never says EPIPE.
                     raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
                 return
@@ -193,7 +195,7 @@ class Connection(Port):
 
     def _shut_down(self) -> None:
         try:
-            with borrowed(self._fd) as sock:
+            with borrowed(self.fd) as sock:
                 sock.shutdown(socket.SHUT_WR)
         except OSError as error:
             self._fail_output(error)
@@ -218,6 +220,6 @@ def how_to_transfer(mode: int) -> int:
 def open_connection(loop: Loop, receiver: Receiver, fd: int, how: int) -> Connection:
     connection: Connection = Connection.__new__(Connection)
     connection._attach(loop, receiver)
-    connection._fd = fd
+    connection.fd = fd
     connection._how[0] = how
     return connection

@@ -53,7 +53,7 @@ class Datagrams(Port):
     def _read_one(self) -> bool:
         try:
             if self._is_internet:
-                data = system.receive_from(self._fd, self._raw_sender, self._sender_changed)
+                data = system.receive_from(self.fd, self._raw_sender, self._sender_changed)
                 if data is None:
                     return False
                 if self._sender_changed[0]:
@@ -94,9 +94,9 @@ class Datagrams(Port):
         """Returns False if it would block."""
         try:
             if self._is_internet and to is None:
-                return system.transmit_to(self._fd, data, self._nowhere) >= 0
+                return system.transmit_to(self.fd, data, self._nowhere) >= 0
             if self._is_internet and (to is self._sender or to == self._sender):
-                return system.transmit_to(self._fd, data, self._raw_sender) >= 0
+                return system.transmit_to(self.fd, data, self._raw_sender) >= 0
             self._socket.send(data) if to is None else self._socket.sendto(data, to)
         except BlockingIOError:
             return False
@@ -117,7 +117,7 @@ class Datagrams(Port):
             self._rest = min(max(2 * self._rest, _SHORTEST_REST), _LONGEST_REST) if self._resting else 0
             if self._resting:
                 self._retry = self._retry or Timer(self._engine, self._end_rest)
-                self._retry.keep_alive = not self._background
+                self._retry.keep_alive = api.keeps_alive(self)
                 self._retry.start(self._rest)
             self._update()
         self.tell().on_sent()
@@ -149,7 +149,7 @@ class Datagrams(Port):
 def open_datagrams(loop: Loop, receiver: Receiver, sock: socket.socket) -> Datagrams:
     datagrams: Datagrams = Datagrams.__new__(Datagrams)
     datagrams._attach(loop, receiver)
-    datagrams._fd = sock.fileno()
+    datagrams.fd = sock.fileno()
     datagrams._socket, datagrams._output = sock, {}
     datagrams._is_internet = type(sock) is socket.socket and sock.family in (socket.AF_INET, socket.AF_INET6)
     return datagrams

@@ -14,4 +14,4 @@ cdef class WriteQueue:
     @cython.locals(sent=Py_ssize_t)
     cdef Py_ssize_t write_to(self, int fd, int *how, writer) except -2
     @cython.locals(size=Py_ssize_t)
-    cdef _advance(self, Py_ssize_t sent)
+    cdef _forget_sent(self, Py_ssize_t sent)

@@ -50,10 +50,10 @@ class WriteQueue:
         else:
             sent = system.transmit_many(fd, how, self._pieces, self._first, self._skip)
         if sent > 0:
-            self._advance(sent)
+            self._forget_sent(sent)
         return sent
 
-    def _advance(self, sent: int) -> None:
+    def _forget_sent(self, sent: int) -> None:
         self.size -= sent
         self._skip += sent
         while self._first < len(self._pieces) and self._skip >= (size := len(self._pieces[self._first])):

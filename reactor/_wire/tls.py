@@ -75,7 +75,7 @@ class Tls(Wire):
         """Starts the handshake, which has to be complete within `timeout` seconds."""
         message = f"SSL handshake is taking longer than {timeout} seconds: aborting the connection"
         self._timer = Timer(self._engine, lambda _: self.tell().on_read_error(too_slow(message)))
-        self._timer.keep_alive = not self._background
+        self._timer.keep_alive = api.keeps_alive(self)
         self._timer.start(timeout)
         self.below.set_reading(True)
         self._shake_hands()
@@ -269,7 +269,7 @@ def secure(below: Wire, receiver: Receiver, context: ssl.SSLContext, server_side
     tls._read, tls._write = cipher.read, cipher.write
     tls._put, tls._get = tls._incoming.write, tls._outgoing.read
     tls._attach(below._engine, receiver)
-    tls._background, tls._hidden = below._background, True
+    api.hide(tls).keep_alive = below.keep_alive
     below.release()
     adapter = _Ciphertext()
     adapter._tls, tls.below = tls, below

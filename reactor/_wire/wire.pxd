@@ -24,6 +24,7 @@ cdef class Receiver:
     cdef on_secured(self)
 
 cdef class Wire(FdWatcher):
+    cdef int fd
     cdef Receiver receiver
     cdef Loop _engine
     cdef list _gathered

@@ -69,6 +69,7 @@ class Receiver:
 class Wire(FdWatcher):
     """The base of a descriptor's connection, and of TLS on top of another wire. It closes nothing."""
 
+    fd: int
     receiver: Receiver
     reading: bool
     gathered_size: int
@@ -80,7 +81,7 @@ class Wire(FdWatcher):
         self._engine, self.receiver = loop, receiver
 
     def tell(self) -> Receiver:
-        """The receiver, held for the length of a call. The wire's reference may be the last, and `drop` clears it."""
+        """The receiver, held for a call on it. Our own reference may be the last, and `drop` clears it."""
         return self.receiver
 
     def send(self, data: Any) -> None:
@@ -95,7 +96,7 @@ class Wire(FdWatcher):
                 return
             self.release()
         else:
-            self._gathering = self._call_after_callback()
+            self._gathering = api.call_after_callback(self)
         self.transmit(data)
 
     def release(self) -> None:

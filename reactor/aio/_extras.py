@@ -7,7 +7,8 @@ from contextlib import suppress
 from subprocess import Popen
 from typing import Any, Self
 
-from reactor import Child, Loop, Signal, SignalInfo
+from reactor import Loop, Signal, SignalInfo
+from reactor._core.api import UnobtrusiveChild
 from reactor.aio._internals import EventLoop
 
 _MOST_OF_ONE_SIGNAL = 65536  # For each signal apart, so that a flood of one cannot crowd out another.
@@ -29,7 +30,7 @@ def native_loop() -> Loop:
 async def wait_child(process: int | Popen[Any]) -> int | None:
     """Reaps a child and returns its returncode, which is None if other code reaped it first."""
     exited, cancelled = asyncio.Event(), _running_loop()._cancelled_waits
-    child = Child(native_loop(), process, lambda *_: exited.set())
+    child = UnobtrusiveChild(native_loop(), process, lambda *_: exited.set())
     earlier = cancelled.pop(child.pid, None)
     try:
         child.start()

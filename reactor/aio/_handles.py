@@ -42,7 +42,7 @@ class Owner:
 
     def _park(self, entry: Any) -> None:
         self._parked.append(entry)
-        self._resumer._start()
+        self._resumer._watch()
 
     def _note_duration(self, what: object, seconds: float) -> None:
         """In debug mode, after each callback."""
@@ -71,8 +71,9 @@ class Handle(Alarm):
 
     def _prepare(self, owner: Owner, callback: Any, arguments: Any, context: Context | None) -> None:
         self._owner = owner
-        self._loop = owner._engine
-        self._background = True  # asyncio runs until it is stopped. Native runs must not wait for it.
+        api.bind_in_background(
+            self, owner._engine
+        )  # Native runs must not wait for what only asyncio's serves.
         self._callback = callback
         self._arguments = arguments
         self._context = copy_context_if_used() if context is None else context
@@ -89,8 +90,8 @@ class Handle(Alarm):
             self._owner._park(self)
 
     def _detach(self) -> None:
-        if self._in_heap:
-            self._clear_deadline()
+        if api.has_deadline(self):
+            api.clear_deadline(self)
         if self._is_hidden_from_collector:
             self._show_to_collector()
 
@@ -132,7 +133,7 @@ class Handle(Alarm):
 
     def cancel(self) -> None:
         """Safe on any thread, and in a forked child."""
-        if self._active:
+        if api.is_active(self):
             self._deactivate()
             api.changed(self._owner._engine)
         if self._stock is not None:
@@ -193,4 +194,4 @@ class Readiness(FdWatcher):
             handle._call()
 
     def _label(self) -> str:
-        return f"{self._handle!r} (fd {self._fd})"
+        return f"{self._handle!r} (fd {api.fd_of(self)})"

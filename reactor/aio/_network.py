@@ -13,6 +13,7 @@ from contextvars import Context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from reactor._core import api
 from reactor._wire.acceptor import Acceptor
 from reactor._wire.wire import Wire
 from reactor.aio._sockets import Sockets
@@ -35,7 +36,7 @@ _STREAM, _TCP = int(socket.SOCK_STREAM | socket.SOCK_NONBLOCK), int(socket.IPPRO
 
 
 def _owner_of(wire: Wire) -> object:
-    receiver = wire.receiver.face()
+    receiver = wire.tell().face()
     if isinstance(receiver, Transport):
         transport = receiver
         return transport._owner
@@ -88,7 +89,7 @@ class _Serving(Acceptor):
                 raise
             return self._report(protocol, transport, error)
         try:
-            transport._begin()
+            transport._introduce()
         except Exception as error:
             self._owner._report_failure(None, protocol.connection_made, (transport,), error)
 
@@ -135,7 +136,8 @@ class Network(Sockets):
     ) -> None:
         self._check_usable()
         serving = _Serving(self._engine, sock)
-        serving._owner, serving._factory, serving._tls, serving._background = self, factory, tls, True
+        serving._owner, serving._factory, serving._tls = self, factory, tls
+        api.bind_in_background(serving, self._engine)
         serving._context = copy_context() if context is None else context
         serving._kind = sock.family, _STREAM, sock.proto
         serving._attach, serving._detach_from_server = attach, detach

@@ -7,6 +7,7 @@ import errno
 import logging
 from typing import TYPE_CHECKING, Any
 
+from reactor._core import api
 from reactor.aio._scheduler import Scheduler
 from reactor.aio._transports import ByteTransport, posing_as
 
@@ -72,10 +73,11 @@ def pipe_transport(owner: Scheduler, pipe: Any, protocol: Any, reads: bool) -> P
     mode = system.mode(fd := pipe.fileno())
     if not (system.S_ISFIFO(mode) or system.S_ISSOCK(mode) or system.S_ISCHR(mode)):
         raise ValueError("Pipe transport is only for pipes, sockets and character devices")
-    transport: PipeBase = ReadPipeTransport() if reads else WritePipeTransport()
+    Kind = ReadPipeTransport if reads else WritePipeTransport
+    transport: PipeBase = Kind()
     transport._prepare(owner, protocol, None)
     transport._wire = connection = open_connection(owner._engine, transport, fd, how_to_transfer(mode))
-    connection._background = True
+    api.bind_in_background(connection, owner._engine)
     if not reads:  # A writer reads only to hear of the other end's close, which a terminal does not announce.
         connection.reader, transport._paused = _end_of_input, system.S_ISCHR(mode)
     transport._pipe, transport._reads, transport._has_fd = pipe, reads, True

@@ -32,7 +32,7 @@ cdef class Scheduler(Owner):
     @cython.locals(handle=TimerHandle)
     cdef TimerHandle _at(self, int64_t deadline, double when, callback, tuple arguments, context)
     @cython.locals(handle=Handle, watcher=Readiness)
-    cdef Handle _watch(self, dict watchers, uint32_t interest, file, callback, tuple arguments, context)
+    cdef Handle _add_readiness(self, dict watchers, uint32_t interest, file, callback, tuple arguments, context)
     @cython.locals(watcher=Readiness)
     cdef bint _unwatch(self, dict watchers, file) except -1
     @cython.locals(handle=Handle, watcher=Readiness, wire=Wire)

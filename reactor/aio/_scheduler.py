@@ -47,7 +47,7 @@ class Scheduler(Owner):
             self._engine.error_handler = on_error
         self._readers, self._writers, self._files, self._parked = {}, {}, {}, []
         self._resumer = Prepare(self._engine, self._resume_parked)
-        self._resumer._background = self._resumer._hidden = True
+        api.hide(self._resumer)
         self._transports_by_fd, self._as_keyword = {}, {"loop": self}
         self._usable = True
 
@@ -129,7 +129,7 @@ class Scheduler(Owner):
                 if watcher._is_parked:
                     watcher._is_parked = False
                     try:
-                        watcher._watch(watcher._fd, watcher._interest)
+                        watcher._watch(api.fd_of(watcher), api.interest_of(watcher))
                     except (OSError, NotPollableError) as error:
                         warnings.warn(
                             f"{watcher._label()} was stopped: {error}", RuntimeWarning, stacklevel=1
@@ -148,8 +148,9 @@ class Scheduler(Owner):
     def stop(self) -> None:
         """Ends `run_forever` after the callbacks that are ready now."""
         self._stop_wanted = True
-        if self._own_run is not None:
-            self._own_run.finish()
+        run = self._own_run
+        if run is not None:
+            run.finish()
 
     def get_debug(self) -> bool:
         """Whether asyncio's debug mode is on."""
@@ -181,7 +182,7 @@ class Scheduler(Owner):
         if self._debugging:
             self._vet(callback, "call_soon_threadsafe")
         handle = self._soon(callback, args, context)
-        if self._own_run is not None and handle._active:
+        if self._own_run is not None and api.is_active(handle):
             handle._hide_from_collector()
         return handle  # type: ignore[return-value]
 
@@ -220,8 +221,8 @@ class Scheduler(Owner):
     def _clock_was_replaced(self) -> None:
         if self._clock_follower is None and self._usable:
             self._clock_follower = follower = Prepare(self._engine, self._follow_clock)
-            follower._background = follower._hidden = True
-            follower._start()
+            api.hide(follower)
+            follower._watch()
 
     def _follow_clock(self, prepare: Prepare | None) -> None:
         """Tests replace `time` to skip ahead. When it jumps against the real clock, the timers follow."""
@@ -229,7 +230,7 @@ class Scheduler(Owner):
         if abs(offset - self._clock_offset) > _CLOCK_JUMP:
             self._clock_offset = offset
             for handle in self._timer_handles():
-                if handle._in_heap:
+                if api.has_deadline(handle):
                     handle._schedule(api.nanoseconds(handle._deadline_given - offset))
 
     def _timer_handles(self) -> list[TimerHandle]:
@@ -256,12 +257,12 @@ class Scheduler(Owner):
     def _watch_reads(
         self, file: Any, callback: Callback, *args: Any, context: Context | None = None
     ) -> Handle:
-        return self._watch(self._readers, api.EPOLLIN, file, callback, args, context)
+        return self._add_readiness(self._readers, api.EPOLLIN, file, callback, args, context)
 
     def _watch_writes(
         self, file: Any, callback: Callback, *args: Any, context: Context | None = None
     ) -> Handle:
-        return self._watch(self._writers, api.EPOLLOUT, file, callback, args, context)
+        return self._add_readiness(self._writers, api.EPOLLOUT, file, callback, args, context)
 
     def _unwatch_reads(self, file: Any) -> bool:
         return self._unwatch(self._readers, file)
@@ -269,7 +270,7 @@ class Scheduler(Owner):
     def _unwatch_writes(self, file: Any) -> bool:
         return self._unwatch(self._writers, file)
 
-    def _watch(
+    def _add_readiness(
         self,
         watchers: dict[int, Readiness],
         interest: int,
@@ -285,8 +286,7 @@ class Scheduler(Owner):
         watcher = watchers.get(fd)
         if watcher is None:
             watcher = Readiness.__new__(Readiness)
-            watcher._bind(self._engine)
-            watcher._background = True
+            api.bind_in_background(watcher, self._engine)
         api.check(self._engine)
         try:
             watcher._watch(fd, interest, interest == api.EPOLLIN)  # Readers come first.
@@ -301,7 +301,7 @@ class Scheduler(Owner):
         watcher._file = file
         watchers[fd] = watcher
         if replaced is not None:
-            watcher._unqueue()  # What was collected was for the old callback.
+            api.unqueue(watcher)  # What was collected was for the old callback.
             replaced.cancel()
         return handle
 
@@ -312,7 +312,7 @@ class Scheduler(Owner):
         watcher = watchers.get(fd) if fd >= 0 else self._files.get((id(watchers), id(file)))
         if watcher is None:
             return False
-        del watchers[watcher._fd]
+        del watchers[api.fd_of(watcher)]
         self._files.pop((id(watchers), id(watcher._file)), None)
         watcher._is_parked = False
         watcher._deactivate()

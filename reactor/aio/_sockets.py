@@ -61,8 +61,8 @@ class _Waiter(FdWatcher):
         return any(table is self._table for table in tables)
 
     def retire(self) -> None:
-        if self._table.get(self._fd) is self:
-            del self._table[self._fd]
+        if self._table.get(api.fd_of(self)) is self:
+            del self._table[api.fd_of(self)]
         self._deactivate()
 
     def _on_evicted(self) -> None:
@@ -104,8 +104,8 @@ class Sockets(Scheduler):
             self._check_usable()
             self._refuse_if_transports(fd)
             waiter = _Waiter.__new__(_Waiter)
-            waiter._bind(self._engine)
-            waiter._socket, waiter._table, waiter._background = sock, table, True
+            api.bind_in_background(waiter, self._engine)
+            waiter._socket, waiter._table = sock, table
             waiter._watch(fd, interest)
             table[fd] = waiter
         waiter._take()  # What was collected before the last call may have been used up by it.

@@ -15,7 +15,15 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from reactor._core.api import Child, Plan, own_mask, prepare_for_child, start_program
+from reactor._core.api import (
+    Child,
+    Plan,
+    UnobtrusiveChild,
+    own_mask,
+    prepare_for_child,
+    start_program,
+    watched_signals,
+)
 from reactor.aio._scheduler import Scheduler
 from reactor.aio._transports import posing_as
 
@@ -40,7 +48,10 @@ def _plan(args: Any, shell: bool, options: dict[str, Any]) -> Plan | None:
         plan = Plan([wanted.get("executable") or "/bin/sh", "-c", args] if shell else args, **wanted)
     except (OSError, TypeError, ValueError, KeyError):
         return None
-    plan.mask, plan.defaulted = own_mask(), defaulted
+    plan.mask, plan.defaulted = (
+        own_mask(),
+        [*defaulted, *watched_signals()],
+    )  # Those would have a handler under asyncio.
     return plan
 
 
@@ -120,7 +131,9 @@ class SubprocessBase:
                     ours, streams[number] = (reader, writer) if number else (writer, reader)
                     childs_ends.append(streams[number])
                     self._files[number] = io.FileIO(ours, "r" if number else "w")
-            self._child = start_program(self._loop._engine, plan, streams, self._on_exit, self._explain)
+            self._child = start_program(
+                self._loop._engine, plan, streams, self._on_exit, self._explain, UnobtrusiveChild
+            )
         except BaseException:
             for file in filter(None, self._files):
                 file.close()
@@ -134,12 +147,12 @@ class SubprocessBase:
         return OSError(code, os.strerror(code), {"cwd": self._cwd, "program": self._program}.get(step))
 
     def _start_with_popen(self, shell: bool, streams: list[Any], options: dict[str, Any]) -> None:
-        prepare_for_child(self._loop._engine)
+        prepare_for_child(self._loop._engine, False)
         named = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
         self._popen = popen = subprocess.Popen(self._args, shell=shell, bufsize=0, **named, **options)
         self._files = [popen.stdin, popen.stdout, popen.stderr]
         try:
-            self._child = Child(
+            self._child = UnobtrusiveChild(
                 self._loop._engine, popen if isinstance(popen, _Popen) else popen.pid, self._on_exit
             )
             self._child.start()
@@ -208,7 +221,7 @@ class SubprocessBase:
             self._popen.returncode = self._child.returncode if self._returncode is None else self._returncode
             if self._popen.returncode is None and self._child.active:
                 # Watched for a moment, so that the reaper shares the status with it.
-                Child(self._loop._engine, self._popen, lambda *_: None).start().stop()
+                UnobtrusiveChild(self._loop._engine, self._popen, lambda *_: None).start().stop()
         return self._popen if name == "subprocess" else default
 
     def close(self) -> None:

@@ -49,7 +49,7 @@ class TlsBase(ByteTransport):
             self._settle_waiter(None)
             return self._wire.set_reading(not self._paused)
         try:
-            self._begin()
+            self._introduce()
         except BaseException as error:
             self._failed(error, "Fatal error: protocol.connection_made() call failed.")
 
@@ -145,7 +145,7 @@ def add_tls(
     transport: TlsBase = SSLTransport()
     transport._prepare(below._owner, protocol, below._context)
     transport._wire = transport._tls = secure(below._wire, transport, context, options.server_side, hostname)
-    transport._wire._fd = below._wire._fd
+    transport._wire.fd = below._wire.fd
     transport._low_water, transport._high_water = 131072, 524288
     transport._below, transport._sslcontext, transport._shutdown_timeout = below, context, shutdown
     transport._writing_paused, transport._waiter, transport._made = below._writing_paused, waiter, made

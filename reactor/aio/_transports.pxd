@@ -21,7 +21,7 @@ cdef class Transport(Receiver):
     cdef object __weakref__
 
     cdef _prepare(self, Scheduler owner, protocol, context)
-    cpdef _begin(self)
+    cpdef _introduce(self)
     cdef _settle_waiter(self, error)
     cdef _failed(self, error, str message)
     cdef _tell_protocol(self, str method)
@@ -42,7 +42,7 @@ cdef class ByteTransport(Transport):
 
 cdef class SocketBase(ByteTransport):
     cdef object _socket, _kind, _wrapped, _peername, _sockname, _on_free
-    cdef int _fd
+    cdef int _fileno
 
     cpdef _raw_socket(self)
 

@@ -65,7 +65,7 @@ class Transport(Receiver):
         self._low_water, self._high_water = 16384, 65536
         self.set_protocol(protocol)
 
-    def _begin(self) -> None:
+    def _introduce(self) -> None:
         self._made = True
         try:
             self._protocol.connection_made(self)
@@ -246,7 +246,7 @@ class Transport(Receiver):
         reading = "polling" if self._wire.reading else "idle"
         unsent = self._wire.unsent() + self._wire.gathered_size
         writing = f"write=<{'polling' if unsent else 'idle'}, bufsize={unsent}>"
-        return f"<{type(self).__name__} {state} fd={self._wire._fd} read={reading} {writing}>"
+        return f"<{type(self).__name__} {state} fd={self._wire.fd} read={reading} {writing}>"
 
 
 class ByteTransport(Transport):
@@ -327,7 +327,11 @@ class ByteTransport(Transport):
         Transport.close(self)
 
     def _lose(self, error: BaseException | None) -> None:
-        Transport._lose(self, error) if self._above is None else self._above._lose(error)
+        above = self._above
+        if above is None:
+            Transport._lose(self, error)
+        else:
+            above._lose(error)
 
     async def _flush(self) -> None:
         """Waits until the kernel has all of the output. Writing is refused until `_allow_writes`."""
@@ -353,12 +357,12 @@ class SocketBase(ByteTransport):
     _peername: Any
     _sockname: Any
     _on_free: Any
-    _fd: int
+    _fileno: int
 
     def _raw_socket(self) -> Any:
         if self._socket is None and self._has_fd:
             family, kind, protocol = self._kind
-            self._socket = socket.socket(family, kind, protocol, self._fd)
+            self._socket = socket.socket(family, kind, protocol, self._fileno)
         elif self._socket is None:
             self._socket = socket.socket.__new__(socket.socket)  # It is like a closed one.
         return self._socket
@@ -376,8 +380,8 @@ class SocketBase(ByteTransport):
         self._above = None
         if self._has_fd:
             self._has_fd = False
-            self._owner._forget_transport(self._fd, self)
-            system.close(self._fd) if self._socket is None else self._socket.close()
+            self._owner._forget_transport(self._fileno, self)
+            system.close(self._fileno) if self._socket is None else self._socket.close()
             if self._on_free is not None:
                 self._on_free(self)
 
@@ -450,11 +454,11 @@ def socket_transport(
     transport: SocketBase = SocketTransport()
     transport._prepare(owner, protocol, context)
     transport._wire = connection = open_connection(owner._engine, transport, fd, system.SOCKET)
-    connection._background = True
+    api.bind_in_background(connection, owner._engine)
     if sock is not None and type(sock) is not _Socket:  # It may have a recv and a send of its own.
         connection.reader = partial(_unless_blocked, sock.recv, None)
         connection.writer = partial(_unless_blocked, sock.send, -1)
-    transport._socket, transport._fd, transport._kind, transport._has_fd = sock, fd, kind, True
+    transport._socket, transport._fileno, transport._kind, transport._has_fd = sock, fd, kind, True
     transport._sockname = system.name(fd, False) or _name(transport, False)
     transport._peername = peername or system.name(fd, True) or _name(transport, True)
     owner._transports_by_fd[fd] = _reference(transport)
@@ -465,15 +469,15 @@ def datagram_transport(owner: Scheduler, sock: Any, protocol: Any, address: Any)
     transport: DatagramBase = DatagramTransport()
     transport._prepare(owner, protocol, None)
     transport._wire = transport._datagrams = open_datagrams(owner._engine, transport, sock)
-    transport._wire._background = True
-    transport._socket, transport._fd, transport._has_fd = sock, sock.fileno(), True
+    api.bind_in_background(transport._wire, owner._engine)
+    transport._socket, transport._fileno, transport._has_fd = sock, sock.fileno(), True
     transport._address = address
     transport._sockname, transport._peername = _name(transport, False), _name(transport, True)
-    owner._transports_by_fd[transport._fd] = _reference(transport)
+    owner._transports_by_fd[transport._fileno] = _reference(transport)
     return transport
 
 
 def start(transport: Transport, waiter: Any) -> None:
     """On the next turn, tells the protocol, starts reading and settles `waiter`."""
     transport._waiter = waiter
-    transport._owner._soon(transport._begin, (), transport._context)
+    transport._owner._soon(transport._introduce, (), transport._context)

@@ -72,7 +72,7 @@ cdef class CFd(UloopFd):
     cdef _detach(self):
         # Closing a descriptor and freeing its struct, with no delete, is legal in C.
         self._c = self._own
-        self._c.fd = self._fd
+        self._c.fd = api.fd_of(self)
         fds.pop(<uintptr_t>self.struct, None)
         UloopFd._detach(self)
 
@@ -90,8 +90,8 @@ cdef class CTimeout(UloopTimeout):
         try:
             UloopTimeout._schedule(self, deadline)
         finally:
-            self.struct.pending = self._active
-            self.struct.list.watcher = <void *>self if self._active else NULL
+            self.struct.pending = api.is_active(self)
+            self.struct.list.watcher = <void *>self if api.is_active(self) else NULL
 
     cdef _detach(self):
         self.struct.pending = False
@@ -130,8 +130,7 @@ cdef class CInterval(UloopInterval):
         UloopInterval._detach(self)
 
     cdef _fire(self):
-        self._advance()
-        self.struct.expirations += 1 + <uint64_t>self._missed
+        self.struct.expirations += 1 + <uint64_t>self._advance()
         if self.struct.cb:
             self.struct.cb(self.struct)
             after_c_code()
@@ -166,7 +165,7 @@ cdef int64_t on_fd(rx_function function, uloop_fd *struct, unsigned flags) excep
     try:
         return uloop.uloop_fd_add(proxy, flags)
     finally:
-        if not proxy._active and fds.get(<uintptr_t>struct) is proxy:
+        if not api.is_active(proxy) and fds.get(<uintptr_t>struct) is proxy:
             del fds[<uintptr_t>struct]
 
 
@@ -216,7 +215,7 @@ cdef int64_t on_interval(rx_function function, uloop_interval *struct, int64_t m
     try:
         return uloop.uloop_interval_set(proxy, msecs)
     finally:
-        if proxy._active:
+        if api.is_active(proxy):
             intervals[<uintptr_t>struct] = proxy
 
 
@@ -224,16 +223,16 @@ cdef int64_t on_signal(rx_function function, uloop_signal *struct) except? -2:
     cdef CSignal proxy = signals.get(<uintptr_t>struct) or CSignal(signo=struct.signo)
     proxy.struct = struct
     result = uloop.uloop_signal_add(proxy) if function == RX_SIGNAL_ADD else uloop.uloop_signal_delete(proxy)
-    struct.pending = proxy._active
-    if proxy._active:
+    struct.pending = api.is_active(proxy)
+    if api.is_active(proxy):
         signals[<uintptr_t>struct] = proxy
     return result
 
 
 cdef int64_t perform(rx_function function, void *subject, int64_t number) except? -2:
-    if function == RX_INIT or (uloop._loop is None and function != RX_DONE):
+    if function == RX_INIT or (uloop._engine is None and function != RX_DONE):
         uloop._join(running_loop())
-    elif uloop._loop is not None and api.is_closed(uloop._loop):
+    elif uloop._engine is not None and api.is_closed(uloop._engine):
         uloop.uloop_done()
         uloop._join(running_loop())
     if function == RX_INIT:

@@ -7,8 +7,19 @@ from contextlib import ExitStack
 from ctypes import byref, c_int, c_long, c_short, c_ushort, c_void_p
 from typing import Self
 
-from reactor import READ, URGENT, WRITE, Io, Loop, Prepare, Signal, SignalInfo, Timer
-from reactor._core.api import NotPollableError, hide
+from reactor._core.api import (
+    READ,
+    URGENT,
+    WRITE,
+    Io,
+    Loop,
+    NotPollableError,
+    Prepare,
+    Signal,
+    SignalInfo,
+    Timer,
+    hide,
+)
 
 
 class _Guest:

@@ -4,7 +4,7 @@ from reactor._core.api cimport Loop, Run
 
 @cython.final
 cdef class EventBase:
-    cdef Loop _loop
+    cdef Loop _engine
     cdef bint _owns_loop, _freed, _got_exit, _got_break
     cdef Run _dispatching
     cdef int _priorities

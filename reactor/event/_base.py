@@ -18,7 +18,7 @@ class EventBase:
     struct event_base. Make one with `event_base_new`.
     """
 
-    _loop: Loop
+    _engine: Loop
     _owns_loop: bool
     _priorities: int
     _freed: bool
@@ -27,9 +27,9 @@ class EventBase:
     _got_break: bool
 
     def __init__(self, loop: Loop | None, signals: StrategyName | None) -> None:
-        if self._loop is not None:
+        if self._engine is not None:
             raise RuntimeError("an event base can be initialised only once")
-        self._loop = api.loop_for(loop, signals)
+        self._engine = api.loop_for(loop, signals)
         self._owns_loop = loop is None
         self._priorities = 1
 
@@ -39,9 +39,9 @@ class EventBase:
         return self._live()
 
     def _live(self) -> Loop:
-        if self._freed or self._loop is None:
+        if self._freed or self._engine is None:
             raise RuntimeError("the event base was freed")
-        return self._loop
+        return self._engine
 
     def _prepare_priorities(self, count: int) -> None:
         """libevent's default priority is the middle one. It becomes the engine's default, 0."""
@@ -69,20 +69,22 @@ class EventBase:
     def _break(self) -> None:
         api.check_process(self._live())
         self._got_break = True
-        if self._dispatching is not None:
-            self._dispatching.stop()
+        run = self._dispatching
+        if run is not None:
+            run.stop()
 
 
 def exit_after_pass(fd: int, what: int, base: EventBase) -> None:
     """The callback behind `event_base_loopexit`."""
     base._got_exit = True
-    if base._dispatching is not None:
-        base._dispatching.finish()
+    run = base._dispatching
+    if run is not None:
+        run.finish()
 
 
 def exit_first_run(fd: int, what: int, base: EventBase) -> None:
     """The same, if it was called before any run. The Loop's own may then stand in for the dispatch."""
     exit_after_pass(fd, what, base)
-    run = api.current_run(base._loop)
-    if run is not None and run.outer is None and run.owner is base._loop:
+    run = api.current_run(base._engine)
+    if run is not None and run.outer is None and run.owner is base._engine:
         run.finish()

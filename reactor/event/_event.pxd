@@ -29,7 +29,7 @@ cdef class Event(Alarm):
     cdef object _arg, _file
     cdef FdWatcher _io
     cdef SignalWatcher _signal
-    cdef int _fd, _calls
+    cdef int _number, _calls
     cdef short _what, _result, _level
     cdef char _inserted, _freed
 

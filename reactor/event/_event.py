@@ -63,7 +63,7 @@ class _SignalPart(SignalWatcher):
     _event: Event
 
     def _receive(self, info: SignalInfo) -> None:
-        if self._event._next is not None:
+        if api.is_queued(self._event):
             self._event._calls += 1
         self._event._make_active(_EV_SIGNAL, 1)
 
@@ -82,7 +82,7 @@ class Event(Alarm):
     _file: object  # Kept so that it stays open.
     _io: FdWatcher | None
     _signal: SignalWatcher | None
-    _fd: int
+    _number: int  # Of its descriptor or signal.
     _what: int
     _result: int
     _calls: int  # For a signal, how many times to call back.
@@ -93,52 +93,52 @@ class Event(Alarm):
     def _use_base(self, base: EventBase) -> None:
         loop = base._live()
         self._base = base
-        self._priority = 0
+        api.set_priority(self, 0)
         self._bind(loop)
         self._level = base._priorities // 2
 
     def _usable(self) -> Loop:
         if self._level >= self._base._priorities:
             raise RuntimeError(f"the event's priority, {self._level}, is beyond those that its base now has")
-        loop: Loop = self._base._live()
+        base = self._base
+        loop: Loop = base._live()
         return loop
 
     def _add(self, timed: bool, deadline: int) -> int:
-        queued = self._next is not None
+        queued = api.is_queued(self)
         if self._what & (_EV_IO | _EV_SIGNAL) and not self._inserted and not queued and not self._insert():
             return -1
         if timed:
-            self._set_deadline(deadline)
+            api.set_deadline(self, deadline)
             if self._result & _EV_TIMEOUT:
-                self._unqueue()
+                api.unqueue(self)
         if timed or self._inserted:
             self._activate()
-        api.changed(self._base._loop)
+        api.changed(self._base._engine)
         return 0
 
     def _insert(self) -> bool:
-        loop: Loop = self._base._loop
+        loop: Loop = self._base._engine
         try:
             if self._what & _EV_SIGNAL:
                 signal = _SignalPart()
-                signal._signo = watchable(self._fd)
                 signal._event = self
                 signal._bind(loop)
-                signal._background = signal._hidden = True
-                signal._watch(True)
+                api.hide(signal)
+                signal._watch(watchable(self._number), True)
                 self._signal = signal
-            elif self._fd >= 0:
+            elif self._number >= 0:
                 io = _IoPart()
                 io._event = self
                 io._bind(loop)
-                io._background = io._hidden = True
+                api.hide(io)
                 interest = (
                     (api.EPOLLIN if self._what & _EV_READ else 0)
                     | (api.EPOLLOUT if self._what & _EV_WRITE else 0)
                     | (api.EPOLLRDHUP if self._what & _EV_CLOSED else 0)
                     | (api.EPOLLET if self._what & _EV_ET else 0)
                 )
-                io._watch(self._fd, interest, True, False)
+                io._watch(self._number, interest, True, False)
                 self._io = io
         except MixedTriggeringError:
             raise  # libevent would go on, and serve one of the events wrongly.
@@ -159,18 +159,18 @@ class Event(Alarm):
             signal._deactivate()
 
     def _rest_if_idle(self) -> None:
-        if not self._inserted and not self._in_heap and self._next is None:
+        if not self._inserted and not api.has_deadline(self) and not api.is_queued(self):
             self._deactivate()
 
     def _make_active(self, result: int, calls: int) -> None:
-        if self._next is not None:
+        if api.is_queued(self):
             self._result |= result
             return
         self._result = result
         self._calls = calls
-        self._priority = self._level - (self._base._priorities >> 1)
+        api.set_priority(self, self._level - (self._base._priorities >> 1))
         self._queue()
-        if not self._active:
+        if not api.is_active(self):
             self._activate()
 
     def _expire(self) -> None:
@@ -179,17 +179,20 @@ class Event(Alarm):
 
     def _restart_timeout(self) -> None:
         """Keeps the phase after a timeout, unless that is already past. Activity starts it afresh."""
-        now = self._now()
-        deadline = api.later(self._deadline if self._result & _EV_TIMEOUT else now, self._period)
-        self._add(True, api.later(now, self._period) if deadline < now else deadline)
+        now = api.time_of(self)
+        deadline = api.later(
+            api.deadline_of(self) if self._result & _EV_TIMEOUT else now, api.period_of(self)
+        )
+        self._add(True, api.later(now, api.period_of(self)) if deadline < now else deadline)
 
     def _fire(self) -> None:
         calls = self._calls if self._what & _EV_SIGNAL else 1
-        if self._signal is not None:
-            self._signal._dispatched()
+        signal = self._signal
+        if signal is not None:
+            signal._dispatched()
         if not self._what & _EV_PERSIST:
             self._deactivate()
-        elif self._period:
+        elif api.period_of(self):
             self._restart_timeout()
         if calls > 1:
             self._calls = calls - 1
@@ -198,22 +201,22 @@ class Event(Alarm):
         if not self._inserted:
             self._rest_if_idle()
         if calls > 0:
-            self._callback(self._fd, self._result, self._arg)
+            self._callback(self._number, self._result, self._arg)
 
     def _pending(self) -> int:
         return (
             (self._what & (_EV_IO | _EV_SIGNAL) if self._inserted else 0)
-            | (self._result if self._next is not None else 0)
-            | (_EV_TIMEOUT if self._in_heap else 0)
+            | (self._result if api.is_queued(self) else 0)
+            | (_EV_TIMEOUT if api.has_deadline(self) else 0)
         )
 
     def _due(self) -> float | None:
-        return Alarm._due(self) if self._in_heap else None
+        return Alarm._due(self) if api.has_deadline(self) else None
 
     def _subject(self) -> str:
         if self._what & _EV_SIGNAL:
-            return signal_name(self._fd)
-        return f"fd {self._fd}" if self._what & _EV_IO else ""
+            return signal_name(self._number)
+        return f"fd {self._number}" if self._what & _EV_IO else ""
 
 
 def event_behind(watcher: object) -> Event | None:

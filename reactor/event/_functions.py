@@ -51,7 +51,7 @@ def _assigned(ev: Event) -> Event:
 
 def _events_of(base: EventBase) -> list[Event]:
     found = {}
-    for watcher in api.watchers(base._loop):
+    for watcher in api.watchers(base._engine):
         ev = event_behind(watcher)
         if ev is not None and ev._base is base:
             found[id(ev)] = ev
@@ -80,7 +80,7 @@ def current_base() -> Any:
 def event_base_free(base: EventBase) -> None:
     """Deletes the base's events, and closes its Loop unless that was yours."""
     global _current_base
-    loop = _checked(base)._loop
+    loop = _checked(base)._engine
     if base._dispatching is not None and not api.is_inherited(loop):
         raise RuntimeError("the event base is running: end its loop before freeing it")
     if base._owns_loop:
@@ -100,7 +100,7 @@ def event_base_loop(base: EventBase, flags: int) -> int:
 
 def event_base_loopexit(base: EventBase, timeout: float | None = None) -> int:
     """Ends the run after `timeout` seconds, once the events that are active by then have been served."""
-    callback = exit_first_run if api.current_run(_checked(base)._loop) is None else exit_after_pass
+    callback = exit_first_run if api.current_run(_checked(base)._engine) is None else exit_after_pass
     return event_base_once(base, -1, _EV_TIMEOUT, callback, base, timeout)
 
 
@@ -112,9 +112,10 @@ def event_base_loopbreak(base: EventBase) -> int:
 
 def event_base_loopcontinue(base: EventBase) -> int:
     """Looks for new events after the current callback, before serving more."""
-    api.check(_checked(base)._loop)
-    if base._dispatching is not None:
-        base._dispatching.reconsider()
+    api.check(_checked(base)._engine)
+    run = base._dispatching
+    if run is not None:
+        run.reconsider()
     return 0
 
 
@@ -149,11 +150,11 @@ def event_base_once(
 
 def event_base_priority_init(base: EventBase, npriorities: int) -> int:
     """Gives the base this many priorities. 0 is the most urgent, and the middle one is the default."""
-    api.check(_checked(base)._loop)
+    api.check(_checked(base)._engine)
     if not 1 <= npriorities < 256:
         return -1
     for ev in _events_of(base):
-        if ev._next is not None:
+        if api.is_queued(ev):
             return -1
         if ev._level >= npriorities:
             raise RuntimeError(f"a pending event has priority {ev._level}, which would no longer exist")
@@ -170,11 +171,11 @@ def event_base_dump_events(base: EventBase, output: TextIO | None = None) -> Non
     """Prints the pending and the active events, to standard output by default."""
     inserted, active = ["Inserted events:"], ["Active events:"]
     for ev in _events_of(_checked(base)):
-        head = f"  {id(ev):#x} [{'sig' if ev._what & _EV_SIGNAL else 'fd '} {ev._fd}"
-        if ev._inserted or ev._in_heap:
-            timeout = f" Timeout={ev._due():.6f}" if ev._in_heap else ""
+        head = f"  {id(ev):#x} [{'sig' if ev._what & _EV_SIGNAL else 'fd '} {ev._number}"
+        if ev._inserted or api.has_deadline(ev):
+            timeout = f" Timeout={ev._due():.6f}" if api.has_deadline(ev) else ""
             inserted.append(f"{head}]{_flag_names(ev._what)}{timeout}")
-        if ev._next is not None:
+        if api.is_queued(ev):
             timeout = " Timeout" if ev._result & _EV_TIMEOUT else ""
             active.append(f"{head}, priority={ev._level}]{_flag_names(ev._result)}{timeout} active")
     print(*inserted, *active, sep="\n", file=sys.stdout if output is None else output)
@@ -186,7 +187,7 @@ def event_base_foreach_event(
     """Calls `function(base, ev, arg)` for each pending or active event, and returns its first true result."""
     api.checked_callback(function)
     for ev in _events_of(_checked(base)):
-        if ev._active and (result := function(base, ev, arg)):
+        if api.is_active(ev) and (result := function(base, ev, arg)):
             return result
     return 0
 
@@ -195,11 +196,11 @@ def event_base_get_num_events(base: EventBase, flags: int) -> int:
     """Counts the events of each EVENT_BASE_COUNT_* kind in `flags`, and returns the sum."""
     count = 0
     for ev in _events_of(_checked(base)):
-        active = 1 if ev._next is not None else 0
+        active = 1 if api.is_queued(ev) else 0
         if flags & EVENT_BASE_COUNT_ACTIVE:
             count += active
         if flags & EVENT_BASE_COUNT_ADDED:  # As in C, an event counts once for each list that it is on.
-            count += active + (1 if ev._inserted else 0) + (1 if ev._in_heap else 0)
+            count += active + (1 if ev._inserted else 0) + (1 if api.has_deadline(ev) else 0)
     return count
 
 
@@ -207,14 +208,14 @@ def event_base_active_by_fd(base: EventBase, fd: File, events: int) -> None:
     """Makes the added events of a descriptor active, with those of `events` that each waits for."""
     number = api.descriptor_of(fd)
     for ev in _events_of(_checked(base)):
-        if ev._inserted and ev._fd == number and ev._what & events & _EV_IO:
+        if ev._inserted and ev._number == number and ev._what & events & _EV_IO:
             event_active(ev, ev._what & events & _EV_IO, 1)
 
 
 def event_base_active_by_signal(base: EventBase, signo: int) -> None:
     """Makes the added events of a signal active, as if it had arrived."""
     for ev in _events_of(_checked(base)):
-        if ev._inserted and ev._fd == signo and ev._what & _EV_SIGNAL:
+        if ev._inserted and ev._number == signo and ev._what & _EV_SIGNAL:
             event_active(ev, _EV_SIGNAL, 1)
 
 
@@ -230,7 +231,7 @@ def _flag_names(flags: int) -> str:
 
 def event_reinit(base: EventBase) -> int:
     """Takes the base over in a forked child."""
-    _checked(base)._loop.reinit()
+    _checked(base)._engine.reinit()
     return 0
 
 
@@ -254,9 +255,10 @@ def _fill(ev: Event, base: EventBase | None, fd: File, events: int, callback: Ca
     ev._callback = callback
     ev._arg = ev if arg is _SELF else arg
     ev._file = fd
-    ev._fd = number
+    ev._number = number
     ev._what = events
-    ev._result = ev._period = 0
+    ev._result = 0
+    api.set_period(ev, 0)
 
 
 def event_assign(
@@ -265,7 +267,7 @@ def event_assign(
     """Sets up an existing Event as `event_new` would. Returns 0, or -1 for flags that conflict."""
     if ev is None or ev._freed:
         _assigned(ev)
-    if ev._active:
+    if api.is_active(ev):
         raise RuntimeError("the event is pending or active: call event_del() before assigning it again")
     if events & _EV_SIGNAL and events & _EV_IO:
         return -1
@@ -287,7 +289,7 @@ def evtimer_new(base: EventBase | None, callback: Callback, arg: object = None) 
 
 def event_base_set(base: EventBase, ev: Event) -> int:
     """Moves an event that is not pending to another base."""
-    if _assigned(ev)._active:
+    if api.is_active(_assigned(ev)):
         return -1
     ev._use_base(_checked(base))
     return 0
@@ -308,10 +310,10 @@ def event_add(ev: Event, timeout: float | None = None) -> int:
     api.check(ev._usable())
     if timeout is None:
         return ev._add(False, 0)
-    if ev._add(True, api.later(ev._now(), delay)):
+    if ev._add(True, api.later(api.time_of(ev), delay)):
         return -1
     if ev._what & (_EV_PERSIST | _EV_SIGNAL) == _EV_PERSIST:
-        ev._period = delay
+        api.set_period(ev, delay)
     return 0
 
 
@@ -319,7 +321,7 @@ def event_del(ev: Event) -> int:
     """Makes the event neither pending nor active."""
     if _assigned(ev)._base is None:
         return -1
-    ev._base._live()
+    _checked(ev._base)
     ev._stop()
     return 0
 
@@ -328,12 +330,12 @@ def event_remove_timer(ev: Event) -> int:
     """Removes the event's timeout, and leaves it waiting for the rest."""
     if _assigned(ev)._base is None:
         return -1
-    api.check(ev._base._live())
-    if ev._in_heap:
-        ev._clear_deadline()
-        ev._period = 0
+    api.check(_checked(ev._base)._engine)
+    if api.has_deadline(ev):
+        api.clear_deadline(ev)
+        api.set_period(ev, 0)
         ev._rest_if_idle()
-        api.changed(ev._base._loop)
+        api.changed(ev._base._engine)
     return 0
 
 
@@ -342,10 +344,10 @@ def event_active(ev: Event, res: int = 0, ncalls: int = 1) -> None:
     _checked(_assigned(ev)._base)
     loop = ev._usable()
     api.check_process(loop)
-    was_active = ev._next is not None
+    was_active = api.is_queued(ev)
     ev._make_active(res, ncalls)
     run = api.current_run(loop)
-    if not was_active and run is not None and ev._priority < run.priority:
+    if not was_active and run is not None and api.priority_of(ev) < run.priority:
         run.reconsider()
     api.changed(loop)
 
@@ -357,13 +359,13 @@ def event_pending(ev: Event, events: int) -> int:
 
 def event_get_deadline(ev: Event) -> float | None:
     """Beyond C: when its timeout is due, in seconds of `time.monotonic()`, or None if none is pending."""
-    return ev._due() if _assigned(ev)._in_heap else None
+    return ev._due() if api.has_deadline(_assigned(ev)) else None
 
 
 def event_priority_set(ev: Event, priority: int) -> int:
     """Sets the priority of an event that is not active. Returns 0 or -1."""
     base = _checked(_assigned(ev)._base)
-    if ev._next is not None or not 0 <= priority < base._priorities:
+    if api.is_queued(ev) or not 0 <= priority < base._priorities:
         return -1
     ev._level = priority
     return 0
@@ -381,4 +383,4 @@ def event_get_priority(ev: Event) -> int:
 
 def event_get_assignment(ev: Event) -> tuple[EventBase | None, int, int, Callback, Any]:
     """Returns (base, fd, events, callback, arg)."""
-    return _assigned(ev)._base, ev._fd, ev._what, ev._callback, ev._arg
+    return _assigned(ev)._base, ev._number, ev._what, ev._callback, ev._arg

@@ -51,9 +51,9 @@ class Datagram(Receiver):
         with ExitStack() as undo:
             self._socket = datagram_socket(address, mode, undo)
             self._address = self._socket.getsockname()
-            self._wire = open_datagrams(loop, self, self._socket)
-            self._wire.name = f"datagrams on {self._address!r}"
-            self._wire.set_reading(True)
+            self._datagrams = open_datagrams(loop, self, self._socket)
+            self._datagrams.name = f"datagrams on {self._address!r}"
+            self._datagrams.set_reading(True)
             self._cleanup = undo.pop_all()
         self._open = True
 
@@ -69,11 +69,11 @@ class Datagram(Receiver):
             data = memoryview(data).tobytes()
         if to is None and not self._connected:
             self._check_connected()
-        elif to is not None and to is not self._wire._sender:
+        elif to is not None and to is not self._datagrams._sender:
             to = self._destination(to)
-        if self._wire.unsent() and self._wire.unsent() + len(data) > self._send_limit:
-            return self._wire.send_now(data, to)
-        self._wire.send_to(data, to)
+        if self._datagrams.unsent() and self._datagrams.unsent() + len(data) > self._send_limit:
+            return self._datagrams.send_now(data, to)
+        self._datagrams.send_to(data, to)
         return True
 
     def _check_connected(self) -> None:
@@ -84,7 +84,7 @@ class Datagram(Receiver):
         self._connected = True
 
     def _destination(self, to: Any) -> Any:
-        if self._wire._is_internet:
+        if self._datagrams._is_internet:
             check_numeric(to)
         return os.fspath(to) if isinstance(to, os.PathLike) else to
 
@@ -109,7 +109,7 @@ class Datagram(Receiver):
         """Closes the socket and removes its file. Datagrams that are still waiting are dropped."""
         if self._open:
             self._open = False
-            self._wire.drop()
+            self._datagrams.drop()
             self._cleanup.close()
 
     @property
@@ -120,7 +120,7 @@ class Datagram(Receiver):
     @property
     def unsent(self) -> int:
         """How many bytes are waiting to be sent, counting eight more for each datagram."""
-        return self._wire.unsent()
+        return self._datagrams.unsent()
 
     @property
     def closed(self) -> bool:

@@ -22,6 +22,7 @@ cdef class Stream(Receiver):
     cdef bint _congested, _output_ending, _output_ended, _closing, _ended_by_user, _broken
     cdef object __weakref__
 
+    cdef Wire _top(self)
     cdef _read_with(self, reader, bytes separator, Py_ssize_t size)
     cdef bint _wants_input(self) noexcept
     cdef bint _takes_output(self) noexcept

@@ -107,15 +107,21 @@ class Stream(Receiver):
         self._low_water, self._high_water, self._write_limit = 1 << 14, 1 << 16, 1 << 24
         self._open = True
 
+    def _top(self) -> Wire:
+        """The wire, held for a call on it."""
+        return self._wire
+
     # TLS
 
     def _secure(
         self, context: ssl.SSLContext, hostname: str | None, timeout: float, on_handshake: Any
     ) -> None:
         """With no `hostname` it is the server's side. Calls `on_handshake(stream, error)`."""
-        self._wire = self._tls = secure(self._connection, self, context, hostname is None, hostname or None)
+        self._wire = self._tls = tls = secure(
+            self._connection, self, context, hostname is None, hostname or None
+        )
         self._on_handshake = on_handshake
-        self._tls.begin(timeout, TimeoutError)
+        tls.begin(timeout, TimeoutError)
 
     def on_secured(self) -> None:
         on_handshake, self._on_handshake = self._on_handshake, None
@@ -206,7 +212,7 @@ class Stream(Receiver):
             raise RuntimeError("a stream cannot be drained from its own read callback")
         self._deliver()
         if self._tls is not None and self._wants_input():
-            self._tls.work()
+            self._top().work()
         if self._wants_input():
             # One read more than there is, to see the end of input.
             left = _unread(self._fd) + (_MOST_IN_A_TERMINAL if self._is_tty else 0)
@@ -310,9 +316,9 @@ class Stream(Receiver):
         if not self._has_room(len(data)):
             return False
         if len(data):
-            if self._idle is not None and not self._wire.unsent():
+            if self._idle is not None and not self._top().unsent():
                 self._touch()
-            self._wire.send(data)
+            self._top().send(data)
         return self._takes_output() and not self._congested
 
     def _has_room(self, size: int) -> bool:
@@ -320,11 +326,11 @@ class Stream(Receiver):
             raise ValueError("cannot write: the stream's output has been closed")
         if not self._takes_output():
             return False
-        if self._wire.unsent() + self._wire.gathered_size + size > self._write_limit:
-            self._wire.release()
-            if self._wire.unsent() + size > self._write_limit:
+        if self._top().unsent() + self._wire.gathered_size + size > self._write_limit:
+            self._top().release()
+            if self._top().unsent() + size > self._write_limit:
                 raise BufferError(
-                    f"cannot write {size} bytes: {self._wire.unsent()} are waiting already, and write_limit "
+                    f"cannot write {size} bytes: {self._top().unsent()} are waiting already, and write_limit "
                     f"is {self._write_limit}. Wait for on_drain when write() returns False"
                 )
         return True
@@ -333,7 +339,7 @@ class Stream(Receiver):
         return self._open and not self._closing and self._error is None
 
     def on_backlog(self) -> None:
-        self._congested |= self._wire.unsent() > self._high_water
+        self._congested |= self._top().unsent() > self._high_water
 
     def on_write_error(self, error: Exception) -> None:
         if not self._broken and not self._loop.closed:
@@ -353,7 +359,7 @@ class Stream(Receiver):
     def on_sent(self) -> None:
         self._touch()
         self._after_flush()
-        if self._takes_output() and self._congested and self._wire.unsent() <= self._low_water:
+        if self._takes_output() and self._congested and self._top().unsent() <= self._low_water:
             self._congested = False
             if self._on_drain is not None and not self._output_ending:
                 self._on_drain(self)
@@ -362,10 +368,10 @@ class Stream(Receiver):
         self._watch()
         if not self._open or self._linger is not None:
             return
-        self._wire.release()
+        self._top().release()
         if self._tls is not None and self._error is None and (self._closing or self._output_ending):
-            self._tls.end_output()
-        if self._wire.unsent():
+            self._top().end_output()
+        if self._top().unsent():
             return
         if self._closing or (self._output_ending and (self._eof_told or not self._is_socket)):
             self._finish_or_linger()
@@ -409,7 +415,7 @@ class Stream(Receiver):
     def abort(self) -> None:
         """Closes now, dropping what is buffered."""
         if self._open and not api.is_inherited(self._loop):
-            self._wire.release()
+            self._top().release()
         self._finish(None)
         self._ended_by_user = True
 
@@ -418,7 +424,7 @@ class Stream(Receiver):
             return
         if not self._loop.closed:
             api.check(self._loop)
-        self._wire.drop()
+        self._top().drop()
         if self._linger is not None:
             self._linger.stop()
         self._open, self._linger = False, None
@@ -446,7 +452,7 @@ class Stream(Receiver):
 
     def _watch(self) -> None:
         if self._open and self._wants_input() != self._wire.reading:
-            self._wire.set_reading(self._wants_input())
+            self._top().set_reading(self._wants_input())
 
     def _touch(self) -> None:
         if self._idle is not None:
@@ -551,8 +557,8 @@ class Stream(Receiver):
     def unsent(self) -> int:
         """How many bytes of output are buffered."""
         if self._open:
-            self._wire.release()
-        return self._wire.unsent()
+            self._top().release()
+        return self._top().unsent()
 
     @property
     def at_eof(self) -> bool:

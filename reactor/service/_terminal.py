@@ -7,7 +7,7 @@ from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from reactor import Child, Loop, Signal, SignalInfo
-from reactor._core.api import hide
+from reactor._core.api import hide, program_uses_sigchld
 
 _STOPPED = os.WSTOPPED | os.WNOHANG | os.WNOWAIT
 _DEEDS: dict[int, str] = {signal.SIGTTIN: "reading", signal.SIGTTOU: "writing to or setting up"}
@@ -53,7 +53,9 @@ _by_loop: WeakValueDictionary[int, StopReporter] = WeakValueDictionary()
 
 
 def stop_reporter(loop: Loop) -> StopReporter | None:
-    """None if this process has no controlling terminal."""
+    """None if this process has no controlling terminal, or SIGCHLD is the program's."""
+    if program_uses_sigchld():
+        return None
     try:
         os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
     except OSError:

@@ -1,4 +1,5 @@
 cimport cython
+from reactor._core cimport api
 from reactor._core.api cimport Loop, SignalWatcher
 
 cdef class DefaultSignals
@@ -10,7 +11,7 @@ cdef class _Cancel(SignalWatcher):
 @cython.final
 cdef class DefaultSignals:
     cdef int status
-    cdef object _end
+    cdef object _end_run
     cdef list _watchers
     cdef bint _ignoring_sigpipe
 

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from reactor._core import api
 from reactor._core.api import (
     MOST_URGENT,
     SignalInfo,
@@ -23,18 +24,19 @@ class _Cancel(SignalWatcher):
     _owner: DefaultSignals
 
     def _receive(self, info: SignalInfo) -> None:
-        if self._is_alone():
+        if api.is_only_watcher(self):
             self._queue()
 
     def _fire(self) -> None:
+        signo = api.signo_of(self)
         self._dispatched()
-        if program_handles(self._signo):
+        if program_handles(signo):
             # C code installed a handler after uloop_init, and we took its signal.
             self._deactivate()
-            signal.raise_signal(self._signo)
+            signal.raise_signal(signo)
         else:
-            self._owner.status = self._signo
-            self._owner._end()
+            self._owner.status = signo
+            self._owner._end_run()
 
 
 class DefaultSignals:
@@ -45,17 +47,15 @@ class DefaultSignals:
         self._watchers: list[_Cancel] = []
 
     def install(self, loop: Loop, end: Callable[[], object]) -> None:
-        self._end = end
+        self._end_run = end
         for signo in (signal.SIGINT, signal.SIGTERM):
             if not owned_elsewhere(loop, signo) and not program_handles(signo):
                 watcher = _Cancel()
                 watcher._owner = self
-                watcher._signo = signo
-                watcher._priority = MOST_URGENT
-                watcher._background = True
-                watcher._hidden = True
+                api.set_priority(watcher, MOST_URGENT)
+                api.hide(watcher)
                 watcher._bind(loop)
-                watcher._watch()
+                watcher._watch(signo)
                 self._watchers.append(watcher)
         if not program_handles(signal.SIGPIPE):
             set_ignored(signal.SIGPIPE, True)

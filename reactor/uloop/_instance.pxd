@@ -24,7 +24,7 @@ cdef class _Lookout(Prepare):
 
 @cython.final
 cdef class Uloop(FdHooks):
-    cdef Loop _loop
+    cdef Loop _engine
     cdef bint _owns_loop, _initialised, _reaping, _is_default, _end_is_known
     cdef str _strategy
     cdef flag *_cancelled
@@ -35,8 +35,9 @@ cdef class Uloop(FdHooks):
     cdef UloopFd _hooked_fd
     cdef _Lookout _lookout
 
-    cdef Loop _engine(self)
+    cdef Loop _live_loop(self)
     cdef _join(self, running)
+    @cython.locals(lookout=_Lookout)
     cdef _use(self, Loop loop, bint owned)
     @cython.locals(timeout=UloopTimeout)
     cdef _move_to(self, Loop loop, bint owned)

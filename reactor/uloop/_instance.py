@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
-from reactor._core.api import UNTIL_CALLED, StrategyName, prepare_for_child, watchable
+from reactor._core.api import UNTIL_CALLED, StrategyName, prepare_for_child, strategy_named, watchable
 from reactor.uloop._defaults import DefaultSignals
 from reactor.uloop._structs import FdHooks, UloopFd, UloopInterval, UloopProcess, UloopSignal, UloopTimeout
 
@@ -31,7 +31,7 @@ def _as_int(number: int) -> int:
 
 def _msecs_until(alarm: Alarm) -> int:
     """Rounds toward zero, as C does."""
-    left = alarm._deadline - alarm._now()
+    left = api.deadline_of(alarm) - api.time_of(alarm)
     return left // api.MILLISECOND if left >= 0 else -(-left // api.MILLISECOND)
 
 
@@ -42,7 +42,7 @@ def _given(struct: Watcher) -> Watcher:
 
 
 def _remove(watcher: Watcher) -> int:
-    if not _given(watcher)._active:
+    if not api.is_active(_given(watcher)):
         return -1
     watcher._stop()
     return 0
@@ -71,7 +71,7 @@ class _Lookout(Prepare):
     _outermost: Run | None
 
     def _fire(self) -> None:
-        run = outermost = api.current_run(self._owner._loop)
+        run = outermost = api.current_run(self._owner._engine)
         while outermost is not None and outermost.outer is not None:
             outermost = outermost.outer
         if outermost is not self._outermost and run is not None and run.owner is not self._owner:
@@ -85,7 +85,7 @@ class Uloop(FdHooks):
     One uloop instance. Only the default one, behind the module's functions, takes SIGINT and SIGTERM.
     """
 
-    _loop: Any  # None until something needs it: C lets a timeout be set before uloop_init.
+    _engine: Any  # None until something needs it: C lets a timeout be set before uloop_init.
     _owns_loop: bool
     _initialised: bool
     _reaping: bool
@@ -100,7 +100,7 @@ class Uloop(FdHooks):
         self._cancelled = self._own_cancelled
         self._handle_sigchld = self._own_handle_sigchld
         self._handle_sigchld[0] = True
-        self._strategy: StrategyName = "signalfd"
+        self._strategy: StrategyName | None = None
         self._defaults = DefaultSignals()
         self._unwatched: set[UloopProcess] = set()
 
@@ -109,26 +109,26 @@ class Uloop(FdHooks):
     @property
     def loop(self) -> Loop:
         """The Loop beneath, for native watchers. `uloop_done` closes it, unless it was yours."""
-        return self._engine()
+        return self._live_loop()
 
-    def _engine(self) -> Loop:
-        if self._loop is not None and api.is_closed(self._loop):
+    def _live_loop(self) -> Loop:
+        if self._engine is not None and api.is_closed(self._engine):
             self.uloop_done()
-        if self._loop is None:
+        if self._engine is None:
             self._use(Loop(self._strategy), True)
-        loop: Loop = self._loop
+        loop: Loop = self._engine
         return loop
 
     def _use(self, loop: Loop, owned: bool) -> None:
-        self._lookout = _Lookout.__new__(_Lookout)
-        self._lookout._owner = self
-        self._lookout._background = self._lookout._hidden = True
-        self._lookout._bind(loop)
-        self._lookout._start()
+        lookout: _Lookout = _Lookout.__new__(_Lookout)
         runs = _runs_of(loop)
-        self._lookout._outermost = runs[-1] if runs else None
+        lookout._owner, lookout._outermost = self, runs[-1] if runs else None
+        api.hide(lookout)
+        lookout._bind(loop)
+        lookout._watch()
+        self._lookout = lookout
         self._end_is_known = self._cancelled[0]
-        self._loop = loop
+        self._engine = loop
         self._owns_loop = owned
 
     def _move_to(self, loop: Loop, owned: bool) -> None:
@@ -137,17 +137,17 @@ class Uloop(FdHooks):
         self.uloop_done()
         self._use(loop, owned)
         for timeout in timeouts:
-            self._schedule(timeout, timeout._deadline)
+            self._schedule(timeout, api.deadline_of(timeout))
 
     def _structs(self) -> list[Any]:
-        if self._loop is None:
+        if self._engine is None:
             return []
-        return [watcher for watcher in api.watchers(self._loop) if isinstance(watcher, _STRUCTS)]
+        return [watcher for watcher in api.watchers(self._engine) if isinstance(watcher, _STRUCTS)]
 
     def _adopt(self, watcher: Watcher) -> Loop:
-        loop = self._engine()
+        loop = self._live_loop()
         api.check(loop)
-        if _given(watcher)._loop is not loop:
+        if api.loop_of(_given(watcher)) is not loop:
             watcher._stop()
             watcher._bind(loop)
         return loop
@@ -159,22 +159,22 @@ class Uloop(FdHooks):
         self._cancelled = cancelled
         self._handle_sigchld = handle_sigchld
         for run in self._own_runs():
-            run._flag = cancelled
+            api.stop_by_flag(run, cancelled)
 
     def _own_runs(self) -> list[Run]:
-        return [run for run in _runs_of(self._loop) if run.owner is self]
+        return [run for run in _runs_of(self._engine) if run.owner is self]
 
     def _pass_end_on(self) -> None:
         """An end is for uloop's own runs, which read the flag. With none in progress, it is for all."""
         if self._cancelled[0] and not self._end_is_known and not self._own_runs():
-            for run in _runs_of(self._loop):
+            for run in _runs_of(self._engine):
                 run.stop()
         self._end_is_known = self._cancelled[0]
 
     def _announce_own_fd(self) -> None:
         """C tells the hook of its own pipe and timerfds. Ours are all behind the loop's one descriptor."""
         if self._hooked_fd is None and (self._hook is not None or (self._c_hook and self._c_hook[0])):
-            self._hooked_fd = UloopFd(fd=self._loop.fileno())
+            self._hooked_fd = UloopFd(fd=self._engine.fileno())
             self._announce(self._hooked_fd, C_READ)
             self._hooked_fd._c.flags = C_READ
             self._hooked_fd._c.registered = True
@@ -185,7 +185,7 @@ class Uloop(FdHooks):
         """Beyond C: `signals` chooses the strategy, from now on, and `loop` is a Loop to share."""
         try:
             self._choose_loop(signals, loop)
-            engine = self._engine()
+            engine = self._live_loop()
             if api.is_inherited(engine):
                 engine.reinit()
                 self._hooked_fd = None
@@ -200,11 +200,13 @@ class Uloop(FdHooks):
     def _choose_loop(self, signals: StrategyName | None, loop: Loop | None) -> None:
         if signals is not None and loop is not None:
             raise ValueError("give signals or loop, not both: a loop has its strategy already")
-        if (signals is None or signals == self._strategy) and (loop is None or loop is self._loop):
+        if (signals is None or signals == strategy_named(self._strategy).name) and (
+            loop is None or loop is self._engine
+        ):
             return
-        if self._loop is not None and not api.is_closed(self._loop):
+        if self._engine is not None and not api.is_closed(self._engine):
             others = [
-                each for each in api.watchers(self._loop) if not isinstance(each, (UloopTimeout, _Lookout))
+                each for each in api.watchers(self._engine) if not isinstance(each, (UloopTimeout, _Lookout))
             ]
             if self._initialised or others:
                 raise RuntimeError("uloop is in use on another loop or strategy: call uloop_done() first")
@@ -218,7 +220,7 @@ class Uloop(FdHooks):
 
     def _join(self, running: Loop | None) -> None:
         """C code cannot name a loop, and nobody would run a private one while another is running."""
-        if running is None or running is self._loop:
+        if running is None or running is self._engine:
             return
         try:
             self._choose_loop(None, running)
@@ -229,9 +231,9 @@ class Uloop(FdHooks):
         self._reaping = self._handle_sigchld[0]
         if self._is_default:
             try:
-                self._defaults.install(self._loop, self.uloop_end)
+                self._defaults.install(self._engine, self.uloop_end)
                 if self._reaping:
-                    prepare_for_child(self._loop)
+                    prepare_for_child(self._engine)
             except BaseException:
                 self._defaults.remove()
                 raise
@@ -239,7 +241,7 @@ class Uloop(FdHooks):
 
     def uloop_done(self) -> None:
         """Removes every struct and gives back the signals. It closes the Loop, unless that was yours."""
-        loop = self._loop
+        loop = self._engine
         if loop is None:
             return
         if self._owns_loop:
@@ -253,8 +255,9 @@ class Uloop(FdHooks):
         for watcher in list(self._unwatched):
             watcher._deactivate()
         self._defaults.remove()
-        self._lookout._deactivate()
-        self._loop = None
+        lookout = self._lookout
+        lookout._deactivate()
+        self._engine = None
         self._initialised = False
         waker, self._hooked_fd = self._hooked_fd, None
         if waker is not None:
@@ -268,12 +271,12 @@ class Uloop(FdHooks):
 
     def uloop_run_timeout(self, timeout: int) -> int:
         """One turn if `timeout` >= 0, else until cancelled. Returns the signal that ended it, or 0."""
-        loop = self._engine()
+        loop = self._live_loop()
         if not self._initialised:
             self._take_signals()
         api.check(loop)
         run = Run(self, UNTIL_CALLED, timeout / 1000) if timeout >= 0 else Run(self)
-        run._flag = self._cancelled
+        api.stop_by_flag(run, self._cancelled)
         self._defaults.status = 0
         self._cancelled[0] = False
         try:
@@ -285,32 +288,32 @@ class Uloop(FdHooks):
     def uloop_end(self) -> None:
         """Ends uloop's runs or, if none is in progress, all others of its loop. Any thread may call it."""
         self._cancelled[0], self._end_is_known = True, False
-        if self._loop is not None and not api.is_inherited(self._loop):
+        if self._engine is not None and not api.is_inherited(self._engine):
             self._pass_end_on()
-            api.changed(self._loop)
+            api.changed(self._engine)
 
     def uloop_cancelling(self) -> bool:
         """Whether a run is in progress and has been told to end."""
-        return self._loop is not None and api.current_run(self._loop) is not None and self._cancelled[0]
+        return self._engine is not None and api.current_run(self._engine) is not None and self._cancelled[0]
 
     def uloop_get_next_timeout(self) -> int:
         """Rounds up: a host that sleeps this long must find the timeout due."""
-        if self._loop is None:
+        if self._engine is None:
             return -1
-        deadline = api.next_due(self._loop, UloopTimeout)
+        deadline = api.next_due(self._engine, UloopTimeout)
         if deadline == api.NEVER:
             return -1
-        return _as_int(max((deadline - api.now(self._loop) - 1) // api.MILLISECOND + 1, 0))
+        return _as_int(max((deadline - api.now(self._engine) - 1) // api.MILLISECOND + 1, 0))
 
     # Descriptors
 
     def _drop_if_reused(self, sock: UloopFd) -> bool:
         """C lets a program close a descriptor and put its struct to a new use, with no delete between."""
-        if not sock._active:
+        if not api.is_active(sock):
             return False
-        if sock._fd == sock._c.fd and sock._c.registered and sock._is_registered():
+        if api.fd_of(sock) == sock._c.fd and sock._c.registered and api.is_registered(sock):
             return False
-        sock._check()
+        api.check(api.loop_of(sock))
         sock._deactivate()
         return True
 
@@ -326,10 +329,10 @@ class Uloop(FdHooks):
             | (api.EPOLLOUT if flags & C_WRITE else 0)
             | (api.EPOLLET if flags & C_EDGE_TRIGGER else 0)
         )
-        is_new = not sock._active
+        is_new = not api.is_active(sock)
         try:
             for other in api.watchers_of(loop, fd) if is_new else []:
-                if isinstance(other, UloopFd) and other._is_registered():
+                if isinstance(other, UloopFd) and api.is_registered(other):
                     raise ValueError(f"fd {fd} already has a UloopFd")
             sock._watch(fd, interest)
         except (OSError, ValueError) as error:
@@ -340,17 +343,17 @@ class Uloop(FdHooks):
         try:
             self._announce(sock, flags)
         finally:
-            sock._c.flags = flags if sock._active else 0
-            sock._c.registered = sock._active
+            sock._c.flags = flags if api.is_active(sock) else 0
+            sock._c.registered = api.is_active(sock)
             sock._c.eof = sock._c.error = False
         return 0
 
     def uloop_fd_delete(self, sock: UloopFd) -> int:
         """Stops watching the descriptor. Returns 0, or -1 if it was closed first."""
-        if not _given(sock)._active:
+        if not api.is_active(_given(sock)):
             return 0
         sock._stop()
-        return 0 if api.is_open(sock._fd) else -1
+        return 0 if api.is_open(api.fd_of(sock)) else -1
 
     # Timeouts and intervals
 
@@ -360,7 +363,7 @@ class Uloop(FdHooks):
 
     def uloop_timeout_add(self, timeout: UloopTimeout) -> int:
         """Starts the timeout for its `time`. Returns 0, or -1 if it is pending already."""
-        if _given(timeout)._active:
+        if api.is_active(_given(timeout)):
             return -1
         self._schedule(timeout, timeout._time)
         return 0
@@ -369,7 +372,7 @@ class Uloop(FdHooks):
         """Starts the timeout, or moves it, to fire in `msecs` milliseconds. Returns 0."""
         delay = _duration(msecs)
         self._adopt(timeout)
-        deadline = api.later(timeout._now(), delay)
+        deadline = api.later(api.time_of(timeout), delay)
         timeout._schedule(deadline)
         timeout._time = deadline
         return 0
@@ -384,7 +387,7 @@ class Uloop(FdHooks):
 
     def uloop_timeout_remaining64(self, timeout: UloopTimeout) -> int:
         """The milliseconds until it fires, or -1 if it is not pending."""
-        return _msecs_until(timeout) if _given(timeout)._active else -1
+        return _msecs_until(timeout) if api.is_active(_given(timeout)) else -1
 
     def uloop_interval_set(self, interval: UloopInterval, msecs: float) -> int:
         """Starts the interval, to fire every `msecs` milliseconds. Returns 0."""
@@ -392,8 +395,8 @@ class Uloop(FdHooks):
             raise ValueError(f"an interval cannot be negative: {msecs}")
         period = _duration(msecs)
         # In C, a period of 0 disarms the interval's timerfd.
-        self._schedule(interval, api.later(api.now(self._engine()), period) if period else api.NEVER)
-        interval._period = period
+        self._schedule(interval, api.later(api.now(self._live_loop()), period) if period else api.NEVER)
+        api.set_period(interval, period)
         self._announce_own_fd()
         return 0
 
@@ -403,20 +406,22 @@ class Uloop(FdHooks):
 
     def uloop_interval_remaining(self, interval: UloopInterval) -> int:
         """The milliseconds until it next fires, or -1 if it is not set."""
-        if not _given(interval)._active:
+        if not api.is_active(_given(interval)):
             return -1
-        if not interval._period:
+        if not api.period_of(interval):
             return 0
-        return (interval._deadline - interval._now()) % interval._period // api.MILLISECOND
+        return (
+            (api.deadline_of(interval) - api.time_of(interval)) % api.period_of(interval) // api.MILLISECOND
+        )
 
     # Processes and signals
 
     def uloop_process_add(self, process: UloopProcess) -> int:
         """Watches the child `process.pid`. Returns 0, or -1 if it is pending or not a child."""
-        if _given(process)._active:
+        if api.is_active(_given(process)):
             return -1
         self._adopt(process)
-        process._process = None
+        api.forget_child(process)
         if not (self._reaping if self._initialised else self._handle_sigchld[0]):
             process._unwatched = self._unwatched
             self._unwatched.add(process)
@@ -424,8 +429,7 @@ class Uloop(FdHooks):
             return 0
         process._unwatched = None
         try:
-            process._pid = api.checked_pid(process.pid)
-            process._watch(None)
+            process._watch(api.checked_pid(process.pid), None, True)
         except (OSError, ValueError) as error:
             return _failed("uloop_process_add", error)
         return 0
@@ -436,14 +440,14 @@ class Uloop(FdHooks):
 
     def uloop_signal_add(self, watcher: UloopSignal) -> int:
         """Watches `watcher.signo`. Returns 0, or -1 if it is pending or cannot be watched."""
-        if _given(watcher)._active:
+        if api.is_active(_given(watcher)):
             return -1
         self._adopt(watcher)
         try:
-            watcher._signo = watchable(watcher.signo)
+            signo = watchable(watcher.signo)
         except ValueError as error:
             return _failed("uloop_signal_add", error)
-        watcher._watch()
+        watcher._watch(signo)
         return 0
 
     def uloop_signal_delete(self, watcher: UloopSignal) -> int:

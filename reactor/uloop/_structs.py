@@ -77,14 +77,15 @@ class UloopFd(FdWatcher):
         self._c.fd = api.descriptor_of(fd)
 
     def _delete(self) -> None:
+        hooks = self._hooks
         try:
-            self._hooks._announce(self, 0)
+            hooks._announce(self, 0)
         finally:
             self._deactivate()
 
     def _stop(self) -> None:
-        if self._active:
-            self._check()
+        if api.is_active(self):
+            api.check(api.loop_of(self))
             self._delete()
 
     def _detach(self) -> None:
@@ -94,9 +95,9 @@ class UloopFd(FdWatcher):
         FdWatcher._detach(self)
 
     def _fire(self) -> None:
-        edge = self._interest & api.EPOLLET
+        edge = api.interest_of(self) & api.EPOLLET
         if edge and self._in_callback:
-            return  # A nested run. The event stays in `_fired` until the outer call returns.
+            return  # A nested run. The event is not taken until the outer call returns.
         fired = self._take()
         if fired & api.EPOLLRDHUP:
             self._c.eof = True
@@ -107,11 +108,11 @@ class UloopFd(FdWatcher):
         events = (C_READ if fired & api.EPOLLIN else 0) | (C_WRITE if fired & api.EPOLLOUT else 0)
         if not edge:
             return self._call(events)
-        self._in_callback = self._active
+        self._in_callback = api.is_active(self)
         try:
             self._call(events)
         finally:
-            if self._in_callback and self._fired:
+            if self._in_callback and api.has_events(self):
                 self._queue_first()
             self._in_callback = False
 
@@ -194,7 +195,7 @@ class UloopTimeout(Alarm):
     @property
     def pending(self) -> bool:
         """Whether it has been added, and has not been removed since."""
-        return self._active != 0
+        return api.is_active(self)
 
 
 class UloopInterval(Alarm):
@@ -209,8 +210,7 @@ class UloopInterval(Alarm):
         self.expirations = expirations
 
     def _fire(self) -> None:
-        self._advance()
-        self.expirations += 1 + self._missed
+        self.expirations += 1 + self._advance()
         if self._callback is not None:
             self._callback(self)
 
@@ -235,7 +235,7 @@ class UloopProcess(ChildWatcher):
 
     def _finish(self) -> int:
         self._deactivate()
-        status: int | None = self._process.status
+        status = api.status_of(self)
         return -1 if status is None else status
 
     def _fire(self) -> None:
@@ -246,7 +246,7 @@ class UloopProcess(ChildWatcher):
     @property
     def pending(self) -> bool:
         """Whether it has been added, and has not been removed since."""
-        return self._active != 0
+        return api.is_active(self)
 
 
 class UloopSignal(SignalWatcher):
@@ -268,4 +268,4 @@ class UloopSignal(SignalWatcher):
     @property
     def pending(self) -> bool:
         """Whether it has been added, and has not been removed since."""
-        return self._active != 0
+        return api.is_active(self)

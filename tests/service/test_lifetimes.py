@@ -1,4 +1,7 @@
-"""Objects that the program keeps no reference to. Python's debug allocator makes any use after a free fatal."""
+"""Objects that the program keeps no reference to.
+
+Python's debug allocator makes any use after a free fatal.
+"""
 
 import os
 
@@ -44,7 +47,8 @@ def test_a_tls_stream_that_nobody_holds_survives_the_end_of_its_peer(ending):
         server, client = contexts()
         with reactor.Loop() as loop:
             address = Listener(loop, ("127.0.0.1", 0), serve, ssl=server).address
-            connect(loop, address, lambda stream, _: stream.read_chunks(lambda _, data: print(data)), ssl=client)
+            show = lambda _, data: print(data)
+            connect(loop, address, lambda stream, _: stream.read_chunks(show), ssl=client)
             loop.run()
     """
     assert python(program, ending, env=DEBUG) == "b'hello'\n"

@@ -1,4 +1,11 @@
-"""One loop's children: from SIGCHLD, through the process table, to their watchers."""
+"""One loop's children: from the news of an exit, through the process table, to their watchers.
+
+The news comes in the first of these ways that is open:
+
+SIGCHLD  While this loop holds it. It needs no descriptor for each child, of which there may be thousands.
+A pidfd  For each child, where taking SIGCHLD would get in the program's way.
+Polling  Where no pidfd can be had.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +14,9 @@ import signal
 from subprocess import Popen
 from typing import TYPE_CHECKING, Any
 
-from reactor._core.children.table import Inbox, Process
-from reactor._core.signals.claims import claims
+from reactor._core.children.table import Inbox, Process, program_uses_sigchld
+from reactor._core.io.poller import FdWatcher
+from reactor._core.signals.claims import claims, is_ignored
 from reactor._core.signals.info import SignalInfo
 from reactor._core.signals.source import SignalWatcher
 from reactor._core.state import LoopState
@@ -21,7 +29,7 @@ if TYPE_CHECKING:
     from reactor._core.native import signals_of
 
 _SWEEP_DELAY_MS = 250
-_POLL_MS = 20  # While `signal.signal` has taken SIGCHLD.
+_POLL_MS = 20
 
 # A search for merged exits takes time in proportion to all the children, so it is rationed: after a
 # first burst, to this fraction of the time. The child that a SIGCHLD names is always reaped at once.
@@ -37,23 +45,25 @@ def checked_pid(pid: int) -> int:
 
 
 class ChildWatcher(Watcher):
-    """The base of every child watcher. Set `_pid` and call `_watch`. `_process` gets the status."""
+    """The base of every child watcher. `_watch` starts it, and `_process` gets the status."""
 
     _reaper: Reaper
     _process: Any  # A Process, from the first start on.
     _pid: int
 
-    def _watch(self, popen: Popen[Any] | None) -> None:
+    def _watch(self, pid: int, popen: Popen[Any] | None, asks_for_sigchld: bool) -> None:
         is_first = self._loop._reaper is None
+        self._pid = pid
         try:
-            reaper_of(self._loop).watch(self, popen)
+            reaper_of(self._loop).watch(self, popen, asks_for_sigchld)
         except BaseException:
             if is_first:
                 forget_children(self._loop)
             raise
 
     def _detach(self) -> None:
-        self._reaper.unwatch(self)
+        reaper = self._reaper
+        reaper.unwatch(self)
 
     def _subject(self) -> str:
         return f"pid {self._pid}"
@@ -68,12 +78,32 @@ class _Sigchld(SignalWatcher):
             self._reaper.inbox.suspects.add(info.pid)
 
 
+class _Pidfd(FdWatcher):
+    """It owns its descriptor, which becomes readable when the child exits."""
+
+    _reaper: Reaper
+    _child: Process
+
+    def _collect(self, events: int) -> None:
+        self._reaper._readable.append(self)
+
+    def _detach(self) -> None:
+        is_open = self._token != 0
+        FdWatcher._detach(self)
+        if is_open:
+            c.close(self._fd)
+
+    def _on_evicted(self) -> None:
+        reaper = self._reaper
+        reaper.look_again()
+
+
 class _Reminder(Alarm):
     _reaper: Reaper
     is_due: bool
 
     def start(self, delay: int) -> None:
-        if not self._active and self._reaper._sigchld._active:
+        if not self._active and self._reaper._is_open:
             self._schedule(self._now() + delay)
 
     def _expire(self) -> None:
@@ -82,30 +112,82 @@ class _Reminder(Alarm):
         self._reaper.inbox.channel.poke()
 
 
-class Reaper:
-    """Holds SIGCHLD until the loop closes: a thread born between two children must inherit the mask."""
+def _hide_on(loop: LoopState, helper: Watcher) -> None:
+    helper._bind(loop)
+    helper._background = helper._hidden = True
 
-    _signalled: bool
+
+class Reaper:
+    """Once it has taken SIGCHLD, it keeps it: a thread born between two children must inherit the block."""
+
+    _signalled: bool  # Any child may have exited, not only the suspects.
     _next_search: int
 
-    def open(self, loop: LoopState) -> None:
+    def __init__(self, loop: LoopState) -> None:
         self.inbox = Inbox(signals_of(loop).channel)
         self.adopter: Watcher | None = None
         self._by_process: dict[Process, dict[int, ChildWatcher]] = {}  # Then by the watcher's id.
+        self._pidfds: dict[Process, _Pidfd] = {}  # One that is stopped has said all that it can.
+        self._readable: list[_Pidfd] = []
         self._claim = claims().by_signal[signal.SIGCHLD]
         self._sigchld = _Sigchld()
-        self._sigchld._signo = signal.SIGCHLD
-        self._retry = _Reminder()  # For a search that has to wait.
+        self._retry = _Reminder()  # For a search that has to wait, and for polling.
         self._sweep = _Reminder()  # A child that other code reaped leaves no zombie, so only a scan finds it.
         self._sigchld._reaper = self._retry._reaper = self._sweep._reaper = self
         for helper in (self._sigchld, self._retry, self._sweep):
-            helper._bind(loop)
-            helper._background = helper._hidden = True
-        self._sigchld._watch()
+            _hide_on(loop, helper)
+        self._is_open = True
 
-    def watch(self, watcher: ChildWatcher, popen: Popen[Any] | None) -> None:
+    # How it hears of exits
+
+    def prepare(self, asks_for_sigchld: bool) -> None:
+        """Before a child. An ignored SIGCHLD is always taken, since the kernel would discard the status."""
+        if not self._sigchld._active and (
+            is_ignored(signal.SIGCHLD) or (asks_for_sigchld and not program_uses_sigchld())
+        ):
+            self.take_sigchld()
+
+    def take_sigchld(self) -> None:
+        if not self._sigchld._active:
+            self._sigchld._watch(signal.SIGCHLD)
+
+    def _hears_sigchld(self) -> bool:
+        return self._sigchld._active and self._claim.state.held
+
+    def _follow(self, process: Process) -> None:
+        """Makes sure that the loop learns of its exit."""
+        if process.reaped or self._hears_sigchld():
+            return
+        pidfd = self._pidfds.get(process)
+        if pidfd is None:
+            pidfd = self._open_pidfd(process)
+        if pidfd is None or not pidfd._active:
+            self._retry.start(_POLL_MS * c.MILLISECOND)
+
+    def _open_pidfd(self, process: Process) -> _Pidfd | None:
+        pidfd = _Pidfd()
+        pidfd._reaper, pidfd._child = self, process
+        _hide_on(self._sigchld._loop, pidfd)
+        fd = c.pidfd_open(process.pid)
+        if fd < 0:
+            return None
+        try:
+            pidfd._watch(fd, c.EPOLLIN)
+        except OSError:
+            c.close(fd)
+            return None
+        self._pidfds[process] = pidfd
+        return pidfd
+
+    def has_news_from_pidfds(self) -> bool:
+        return len(self._readable) > 0
+
+    # Watchers
+
+    def watch(self, watcher: ChildWatcher, popen: Popen[Any] | None, asks_for_sigchld: bool) -> None:
         if watcher._active:
             return
+        self.prepare(asks_for_sigchld)
         if watcher._process is not None and watcher._process.reaped:
             self.inbox.exits.append(watcher._process)
             self.inbox.channel.poke()
@@ -114,8 +196,7 @@ class Reaper:
         self._by_process.setdefault(watcher._process, {})[id(watcher)] = watcher
         watcher._reaper = self
         watcher._activate()
-        if not self._claim.state.held:
-            self.look_again()
+        self._follow(watcher._process)
 
     def unwatch(self, watcher: ChildWatcher) -> None:
         """The pid stays in the table, so that it leaves no zombie."""
@@ -128,18 +209,33 @@ class Reaper:
         self._signalled = True
         self.inbox.channel.poke()
 
+    # A turn
+
     def collect(self) -> None:
+        heard, self._readable = self._readable, []
+        for pidfd in heard:
+            pidfd._deactivate()
+            self.inbox.suspects.add(pidfd._child.pid)
         try:
             self._reap()
         except BaseException:
             self.look_again()
             raise
+        for pidfd in heard:
+            self._follow(pidfd._child)  # A thread in `Popen.wait` may have kept it from being reaped.
+        self._queue_watchers()
+
+    def _queue_watchers(self) -> None:
         exits, self.inbox.exits = self.inbox.exits, []
         for process in sorted(set(exits), key=operator.attrgetter("pid")) if len(exits) > 1 else exits:
+            pidfd = self._pidfds.pop(process, None)
+            if pidfd is not None:
+                pidfd._deactivate()
             for watcher in list(self._by_process.get(process, {}).values()):
                 watcher._queue()
-        if self.adopter is not None and self.inbox.orphans:
-            self.adopter._queue()
+        adopter = self.adopter
+        if adopter is not None and self.inbox.orphans:
+            adopter._queue()
 
     def _reap(self) -> None:
         self._signalled |= self._retry.is_due or self.inbox.channel.children_unsure
@@ -147,14 +243,19 @@ class Reaper:
         if self._sweep.is_due:
             table().scan(self.inbox, patient=False)
             self._sweep.is_due = False
-        if self._signalled or self.inbox.suspects:
+        if self.inbox.suspects:
             table().probe_suspects(self.inbox)
-            if table().by_pid or table().adopter is not None:
-                self._search()
-            self._signalled = False
-            if table().by_pid:
-                self._sweep.start(_SWEEP_DELAY_MS * c.MILLISECOND)
-            if not self._claim.state.held and (table().by_pid or self.adopter is not None):
+        if not self._signalled:
+            return
+        if table().by_pid or table().adopter is not None:
+            self._search()
+        self._signalled = False
+        if table().by_pid:
+            self._sweep.start(_SWEEP_DELAY_MS * c.MILLISECOND)
+        if not self._hears_sigchld():
+            for process in table().watched_for(self.inbox):
+                self._follow(process)
+            if self.adopter is not None:
                 self._retry.start(_POLL_MS * c.MILLISECOND)
 
     def _search(self) -> None:
@@ -167,7 +268,8 @@ class Reaper:
         self._next_search = max(self._next_search, now - _BURST_MS * c.MILLISECOND) + _SEARCH_SHARE * cost
 
     def close(self) -> None:
-        for watcher in [*self.watchers(), self._sweep, self._retry, self._sigchld]:
+        self._is_open = False
+        for watcher in [*self.watchers(), *self._pidfds.values(), self._sweep, self._retry, self._sigchld]:
             watcher._deactivate()
         table().leave(self.inbox)
 
@@ -177,11 +279,9 @@ class Reaper:
 
 
 def reaper_of(loop: LoopState) -> Reaper:
-    """Made when first needed, since it takes SIGCHLD."""
+    """Made when first needed."""
     if loop._reaper is None:
-        new = Reaper()
-        new.open(loop)
-        loop._reaper = new
+        loop._reaper = Reaper(loop)
     reaper: Reaper = loop._reaper
     return reaper
 

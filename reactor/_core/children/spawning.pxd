@@ -1,6 +1,5 @@
-# Compiled, so that no KeyboardInterrupt can come between starting a child and watching it.
 from reactor._core.children.plan cimport Plan
 from reactor._core.children.table cimport table
 from reactor._core.watcher cimport checked_callback
 
-cpdef start_program(loop, Plan plan, streams, on_exit, explain=*)
+cpdef start_program(loop, Plan plan, streams, on_exit, explain=*, kind=*)

@@ -1,4 +1,7 @@
-"""Starts programs with no window, and so with no handler even for an instant."""
+"""Starts programs with no window, and so with no handler even for an instant.
+
+This is compiled for atomicity: no KeyboardInterrupt can come between starting a child and watching it.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from typing import TYPE_CHECKING
 from reactor._core import descriptors
 from reactor._core.children.launcher import launch
 from reactor._core.children.plan import Environment, Plan, Stdio, Text
-from reactor._core.children.watcher import Child, prepare_for_child
+from reactor._core.children.watcher import Child, UnobtrusiveChild, prepare_for_child
 from reactor._core.loop import Loop
 
 if TYPE_CHECKING:
@@ -77,14 +80,19 @@ def _explain(plan: Plan, code: int, step: str) -> OSError:
 
 
 def start_program(
-    loop: Loop, plan: Plan, streams: Sequence[Stdio], on_exit: OnExit, explain: Explain | None = None
+    loop: Loop,
+    plan: Plan,
+    streams: Sequence[Stdio],
+    on_exit: OnExit,
+    explain: Explain | None = None,
+    kind: type[Child] = Child,
 ) -> Child:
     """Carries a plan out, and watches the child. A failure raises `explain(plan, errno, step)`."""
     checked_callback(on_exit)
     sys.audit("reactor.spawn", plan.program, plan.argv, plan.cwd, plan.env)
     try:
         plan.use_streams(streams)
-        prepare_for_child(loop)
+        prepare_for_child(loop, kind is not UnobtrusiveChild)
         # The lock keeps another thread's loop from reaping the child as an orphan before it is watched.
         with table().lock:
             pid, step = launch(plan)
@@ -92,7 +100,7 @@ def start_program(
                 raise (explain or _explain)(plan, -pid, step)
             try:
                 table().forget_reused(pid)
-                return Child(loop, pid, on_exit).start()
+                return kind(loop, pid, on_exit).start()
             except BaseException:
                 with suppress(ProcessLookupError, ChildProcessError):
                     os.kill(pid, signal.SIGKILL)

@@ -1,4 +1,3 @@
-# Compiled so that no KeyboardInterrupt can come between reaping a child and recording its status.
 cimport cython
 from reactor._core cimport native as c
 from reactor._core.atomic cimport PerProcess
@@ -30,6 +29,8 @@ cdef class ProcessTable:
     cpdef forget_reused(self, pid)
     @cython.locals(process=Process)
     cpdef leave(self, Inbox inbox)
+    @cython.locals(process=Process)
+    cpdef list watched_for(self, Inbox inbox)
     cpdef probe_suspects(self, Inbox reaper)
     cpdef int search(self, Inbox reaper) except -1
     cdef bint _probe(self, Process process, Inbox reaper, bint patient) except -1

@@ -1,11 +1,15 @@
-"""The process's watched children, shared by all its loops. Only watched pids are reaped, unless asked."""
+"""The process's watched children, shared by all its loops. Only watched pids are reaped, unless asked.
+
+This is compiled for atomicity: no KeyboardInterrupt can come between reaping a child and recording its
+status.
+"""
 
 from __future__ import annotations
 
 import os
 import resource
 import signal
-import threading
+from _thread import RLock
 from collections import deque
 from contextlib import suppress
 from subprocess import Popen
@@ -13,16 +17,20 @@ from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
 from reactor._core.atomic import PerProcess
-from reactor._core.signals import kernel
-from reactor._core.signals.claims import is_ignored
-from reactor._core.signals.kernel import Channel
+from reactor._core.signals.claims import (
+    is_ignored,
+    plain_getsignal,
+    program_handles,
+    programs_handler,
+    set_ignored,
+)
+from reactor._core.signals.kernel import Channel, own_mask
 
 if TYPE_CHECKING:
     from reactor._core import native as c
 
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 MOST_ORPHANS = 65536
-_inherited_ignore = is_ignored(signal.SIGCHLD)
 
 
 class Inbox:
@@ -53,7 +61,7 @@ class Process:
 
 class ProcessTable:
     def __init__(self) -> None:
-        self.lock = threading.RLock()
+        self.lock = RLock()
         self.by_pid: dict[int, Process] = {}
         self.adopter: Inbox | None = None  # Takes the children that nobody watches.
 
@@ -89,6 +97,10 @@ class ProcessTable:
                     process.inboxes.remove(inbox)
                     if not process.inboxes:
                         del self.by_pid[process.pid]
+
+    def watched_for(self, inbox: Inbox) -> list[Process]:
+        with self.lock:
+            return [process for process in self.by_pid.values() if inbox in process.inboxes]
 
     def probe_suspects(self, reaper: Inbox) -> None:
         with self.lock:
@@ -188,12 +200,35 @@ def _wait_status(result: os.waitid_result) -> int:
     return result.si_status | (0x80 if result.si_code == os.CLD_DUMPED else 0)
 
 
-def undo_inherited_ignore() -> None:
-    """With SIGCHLD ignored the kernel discards exit statuses, even of children not yet watched."""
-    global _inherited_ignore
-    if _inherited_ignore and is_ignored(signal.SIGCHLD):
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        else:
-            kernel.set_ignored(signal.SIGCHLD, False)
-    _inherited_ignore = False
+def program_uses_sigchld() -> bool:
+    """Whether the program has a handler for SIGCHLD, or blocks it on this thread."""
+    has_handler = program_handles(signal.SIGCHLD) and not is_ignored(signal.SIGCHLD)
+    return has_handler or signal.SIGCHLD in own_mask()
+
+
+class _InheritedIgnore:
+    """With SIGCHLD ignored the kernel discards exit statuses, even of children that are not watched yet.
+
+    If the process was started that way, the default is put in its place for as long as any loop is open.
+    Python's own table goes on saying SIG_IGN, which tells whether the program has chosen anything since.
+    """
+
+    def __init__(self) -> None:
+        self._was_inherited = is_ignored(signal.SIGCHLD)
+        self._open_loops = 0
+
+    def suspend(self) -> None:
+        self._open_loops += 1
+        if self._open_loops == 1 and self._is_unchanged() and is_ignored(signal.SIGCHLD):
+            set_ignored(signal.SIGCHLD, False)
+
+    def resume(self) -> None:
+        self._open_loops -= 1
+        if not self._open_loops and self._is_unchanged() and not program_handles(signal.SIGCHLD):
+            set_ignored(signal.SIGCHLD, True)
+
+    def _is_unchanged(self) -> bool:
+        return self._was_inherited and programs_handler(plain_getsignal(signal.SIGCHLD)) == signal.SIG_IGN
+
+
+inherited_ignore = _InheritedIgnore()

@@ -7,6 +7,9 @@ from reactor._core.watcher cimport Watcher
 cdef class Child(ChildWatcher):
     cdef object _popen
 
+cdef class UnobtrusiveChild(Child):
+    pass
+
 cdef class Orphans(Watcher):
     cdef Reaper _reaper
     cdef bint _made_subreaper

@@ -38,7 +38,7 @@ class Child(ChildWatcher):
     def start(self) -> Self:
         """Starts watching, and returns the watcher. A child that has exited already is reported too."""
         self._check()
-        self._watch(self._popen)
+        self._watch(self._pid, self._popen, not isinstance(self, UnobtrusiveChild))
         return self
 
     def send_signal(self, signo: int) -> bool:
@@ -67,10 +67,17 @@ class Child(ChildWatcher):
         return None if self._process is None else self._process.usage()
 
 
-def prepare_for_child(loop: Loop) -> None:
-    """Takes SIGCHLD. That could keep a `Child` from starting, and should fail before there is a process."""
+class UnobtrusiveChild(Child):
+    """A `Child` that does not make the loop take SIGCHLD, for programs that have asked for no signal."""
+
+
+def prepare_for_child(loop: Loop, asks_for_sigchld: bool = True) -> None:
+    """May take SIGCHLD.
+
+    That could keep a `Child` from starting, and should fail before there is a process.
+    """
     checked_loop(loop)._check_use()
-    reaper_of(checked_loop(loop))
+    reaper_of(checked_loop(loop)).prepare(asks_for_sigchld)
 
 
 def open_pidfd(pid: int) -> int:
@@ -100,11 +107,12 @@ class Orphans(Watcher):
         with table().lock:
             if table().adopter is not None and not self._active:
                 raise RuntimeError("another Orphans watcher is active, and a process can have only one")
-            self._reaper = reaper_of(self._loop)
+            self._reaper = reaper = reaper_of(self._loop)
+            reaper.take_sigchld()
             self._set_subreaper(bool(subreaper))
-            table().adopter = self._reaper.inbox
-        self._reaper.adopter = self
-        self._reaper.look_again()
+            table().adopter = reaper.inbox
+        reaper.adopter = self
+        reaper.look_again()
         self._activate()
         return self
 
@@ -122,11 +130,12 @@ class Orphans(Watcher):
         self._set_subreaper(False)
 
     def _fire(self) -> None:
-        orphan = self._reaper.inbox.orphans.popleft()
-        if self._reaper.inbox.orphans:
+        reaper = self._reaper
+        orphan = reaper.inbox.orphans.popleft()
+        if reaper.inbox.orphans:
             self._queue_first()
         else:
-            self._reaper.look_again()  # Any that found the queue full are still zombies.
+            reaper.look_again()  # Any that found the queue full are still zombies.
         self._callback(self, orphan.pid, orphan.returncode)
 
     def _subject(self) -> str:

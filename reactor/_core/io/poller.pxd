@@ -16,8 +16,6 @@ cdef class FdWatcher(Watcher):
 
     @cython.final
     cdef _watch(self, int fd, uint32_t interest, bint in_front=*, bint rearm=*)
-    @cython.final
-    cdef bint _is_registered(self) except -1
     cdef _on_evicted(self)
     cdef int _collect(self, uint32_t events) except -1
     @cython.final

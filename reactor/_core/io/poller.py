@@ -53,10 +53,6 @@ class FdWatcher(Watcher):
         """
         poller_of(self._loop).watch(self, fd, interest, in_front, rearm)
 
-    def _is_registered(self) -> bool:
-        """Whether its number still means the file that it started watching."""
-        return poller_of(self._loop)._still_registered(self)
-
     def _collect(self, events: int) -> None:
         self._fired |= events
         self._loop._ready.push(self)

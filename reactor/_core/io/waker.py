@@ -1,4 +1,4 @@
-"""The eventfd by which other threads, and the net, end a loop's wait."""
+"""The eventfd by which other threads, and the guard, end a loop's wait."""
 
 from typing import TYPE_CHECKING
 

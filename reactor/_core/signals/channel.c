@@ -1,4 +1,20 @@
-/* The ways from the kernel and from the net into each loop's queue of signals. */
+/* The ways from the kernel and from the guard into each loop.
+ *
+ * A channel has three stores. Each signal ends up in the first, from which the loop takes it.
+ *
+ *   queue  Whole records, oldest first. It grows, so the guard cannot use it.
+ *   ring   Whole records, in a fixed number of slots that any thread can claim without a lock. The guard
+ *          posts here. It holds older signals than the kernel does, so it is emptied before any other append.
+ *   tally  A count for each signal, with no sender or payload. It takes what finds the ring, the queue or a
+ *          socket pair full, and it is the whole of uloop's strategy, in which a count never passes 1.
+ *
+ *   Caller           May call                   Which touch
+ *   ---------------  -------------------------  ------------------------------------------------------------
+ *   The guard        rx_catch                   The list of channels (to read), the ring's head and the tally
+ *   Without the GIL  rx_wait                    The same, and the signalfd
+ *   With the GIL     Everything, but rx_catch   All three stores. The GIL is the only lock on the queue, on
+ *                                               the ring's tail and on changes to the list.
+ */
 #define _GNU_SOURCE
 #include "signals.h"
 
@@ -16,12 +32,12 @@ _Static_assert(ATOMIC_LONG_LOCK_FREE > 0, "a signal handler may only use lock-fr
 #define BATCH 128
 
 static rx_channel *_Atomic channels;
-static atomic_int posting;
+static atomic_int posting; /* How many threads are walking the list without the GIL. */
 
 #define EACH_LISTENER(channel, signo) \
     for (rx_channel *channel = channels; channel; channel = channel->next) if (HAS(&channel->heard, signo))
 
-/* Everything from here to rx_catch is async-signal-safe. */
+/* Posting. Everything from here to rx_catch is async-signal-safe. */
 
 static void wake(rx_channel *channel)
 {
@@ -33,8 +49,8 @@ static void wake(rx_channel *channel)
 
 static void overflow(rx_channel *channel, int signo)
 {
-    channel->untold[signo]++;
-    channel->any_untold = true;
+    channel->tally[signo]++;
+    channel->any_tallied = true;
     channel->overflows++;
 }
 
@@ -57,8 +73,8 @@ static void post(rx_channel *channel, const rx_record *record)
     if (channel->route == RX_RING) {
         push(channel, record);
     } else if (channel->route == RX_FLAGS) {
-        channel->untold[number] = 1;
-        channel->any_untold = true;
+        channel->tally[number] = 1;
+        channel->any_tallied = true;
     } else if (write(channel->write_fd, &number, 1) < 0) {
         overflow(channel, number); /* Each byte takes a whole buffer, so a socket is full at about 280. */
     } else {
@@ -67,7 +83,7 @@ static void post(rx_channel *channel, const rx_record *record)
     wake(channel);
 }
 
-/* `reader` is the channel that read the record from its signalfd, if the net did not catch it.
+/* `reader` is the channel that read the record from its signalfd, if the guard did not catch it.
  * Returns whether a loop is listening. */
 static bool broadcast(const rx_record *record, rx_channel *reader)
 {
@@ -104,7 +120,7 @@ bool rx_catch(const siginfo_t *info)
     return broadcast(&record, NULL);
 }
 
-/* The queue. */
+/* The queue. All of this needs the GIL. */
 
 static bool make_room(rx_channel *channel)
 {
@@ -135,7 +151,7 @@ static void append(rx_channel *channel, const rx_record *record)
         overflow(channel, record->signo);
 }
 
-/* Comes before any other append, because what the net has caught is older than what the kernel holds. */
+/* Comes before any other append, because what the guard has caught is older than what the kernel holds. */
 static void empty_ring(rx_channel *channel)
 {
     for (unsigned head = channel->head; channel->tail != head; channel->tail++) {
@@ -147,6 +163,7 @@ static void empty_ring(rx_channel *channel)
     }
 }
 
+/* A queue that is not empty has woken its loop already. */
 static void enqueue(rx_channel *channel, const rx_record *record)
 {
     empty_ring(channel);
@@ -190,18 +207,18 @@ void rx_wake_all(void)
 
 bool rx_pending(rx_channel *channel)
 {
-    return channel->first != channel->end || channel->any_untold || channel->head != channel->tail;
+    return channel->first != channel->end || channel->any_tallied || channel->head != channel->tail;
 }
 
 bool rx_take(rx_channel *channel, rx_record *record)
 {
-    if (channel->first == channel->end && channel->any_untold) {
+    if (channel->first == channel->end && channel->any_tallied) {
         /* One of each at a time, so that a flood of one signal holds no other back. */
-        channel->any_untold = false;
+        channel->any_tallied = false;
         EACH_SIGNAL(signo) {
-            if (channel->untold[signo]) {
-                if (--channel->untold[signo])
-                    channel->any_untold = true;
+            if (channel->tally[signo]) {
+                if (--channel->tally[signo])
+                    channel->any_tallied = true;
                 append(channel, &(rx_record){.signo = signo});
             }
         }
@@ -229,10 +246,10 @@ void rx_move(rx_channel *from, rx_channel *to, int signo)
     }
     from->end = kept;
     sigdelset(&from->merging, signo);
-    unsigned untold = atomic_exchange(&from->untold[signo], 0);
-    if (to && untold) {
-        to->untold[signo] += untold;
-        to->any_untold = true;
+    unsigned tally = atomic_exchange(&from->tally[signo], 0);
+    if (to && tally) {
+        to->tally[signo] += tally;
+        to->any_tallied = true;
         wake(to);
     }
 }
@@ -256,6 +273,13 @@ void rx_resend(rx_channel *channel, int signo)
 
 /* Descriptors. */
 
+/* linuxfd would let go of the GIL for this, in the middle of a change to a claim. Returns 0 or an errno value. */
+int rx_set_signalfd(rx_channel *channel, const sigset_t *signals)
+{
+    return signalfd(channel->read_fd, signals, 0) < 0 ? errno : 0;
+}
+
+/* `keep` is `append` with the GIL, and `push` without it. */
 static void read_signalfd(rx_channel *channel, void (*keep)(rx_channel *, const rx_record *))
 {
     struct signalfd_siginfo infos[BATCH];
@@ -291,11 +315,11 @@ void rx_collect(rx_channel *channel, bool readable)
             read_bridge(channel);
         return;
     }
-    /* If the net caught a signal between these two steps, a newer one would overtake it. */
+    /* If the guard caught a signal between these two steps, a newer one would overtake it. */
     sigset_t before;
-    bool masked = readable && channel->guarded;
+    bool masked = readable && !sigisemptyset(&channel->guarded);
     if (masked)
-        pthread_sigmask(SIG_BLOCK, &channel->heard, &before);
+        pthread_sigmask(SIG_BLOCK, &channel->guarded, &before);
     empty_ring(channel);
     if (readable)
         read_signalfd(channel, append);
@@ -304,16 +328,16 @@ void rx_collect(rx_channel *channel, bool readable)
 }
 
 /* A guarded loop sleeps with its signals blocked, so that they come through the signalfd.
- * epoll_pwait would not do: the net takes the signal as that call returns. */
+ * epoll_pwait would not do: the guard takes the signal as that call returns. */
 int rx_wait(rx_channel *channel, int epoll, struct epoll_event *events, int capacity, int timeout)
 {
-    bool masked = channel->guarded && timeout != 0 && !sigisemptyset(&channel->heard);
+    bool masked = channel->sleeps_blocked && timeout != 0 && !sigisemptyset(&channel->guarded);
     int count = epoll_wait(epoll, events, capacity, masked ? 0 : timeout);
     if (count != 0 || !masked) /* A busy loop never pays for the mask. */
         return count < 0 ? -errno : count;
 
     sigset_t before;
-    pthread_sigmask(SIG_BLOCK, &channel->heard, &before);
+    pthread_sigmask(SIG_BLOCK, &channel->guarded, &before);
     count = epoll_wait(epoll, events, capacity, timeout);
     count = count < 0 ? -errno : count;
     for (int i = 0; i < count; i++) {
@@ -347,7 +371,7 @@ void rx_close(rx_channel *channel)
         link = &(*link)->next;
     if (*link)
         *link = channel->next;
-    while (posting) /* The net, on another thread, may still be looking at the channel. */
+    while (posting) /* The guard, on another thread, may still be looking at the channel. */
         sched_yield();
     free(channel->queue);
     free(channel);

@@ -1,4 +1,4 @@
-"""The Python face of the C files beside it. Nothing here runs Python code, except making a Channel."""
+"""The Python face of the C files beside it. Nothing here runs Python code, except making a loop's Channel."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -14,17 +14,17 @@ class Channel:
     strategy: Strategy
     numbers: tuple[int, int]  # Of its descriptors, for its successor after a fork.
     children_unsure: bool  # A SIGCHLD may have gone missing, so the reaper has to look for itself.
-    counts: tuple[int, int]  # Signals that the net caught, and those that found the channel full.
+    counts: tuple[int, int]  # Signals that the guard caught, and those that found the channel full.
 
     def __init__(self, strategy: Strategy | None, eventfd: int, numbers: tuple[int, int] = ...) -> None:
         """With no strategy it is only a queue, with no descriptor."""
     def close(self) -> None: ...
     def hear(self, signo: int, wanted: bool) -> None:
-        """Whether this channel gets what the net catches, and what `gather` finds."""
+        """Whether this channel gets what the guard catches, and what `gather` finds."""
     def read_from_signalfd(self, signo: int, wanted: bool) -> int:
         """Returns 0 or an errno value."""
-    def guard(self) -> None:
-        """From now on the loop blocks its signals by itself while it sleeps."""
+    def guard(self, signo: int, guarded: bool, sleeps_blocked: bool) -> None:
+        """Whether the signal can come by both the guard and the signalfd, and is blocked for a sleep."""
     def forward(self, signo: int) -> None:
         """Queues a signal that one of Python's handlers got."""
     def move(self, signo: int, to: Channel | None) -> None:
@@ -58,14 +58,20 @@ def remember(signo: int) -> None:
 def adopt(signo: int) -> None:
     """Counts the present disposition as ours to replace."""
 
-def install_net(signo: int) -> None: ...
+def install_guard(signo: int) -> None: ...
 def remove_handler(signo: int) -> bool:
     """Leaves one that other code has installed since. Returns whether a child may have exited unheard."""
 
 def restore(signo: int) -> None: ...
+def set_terms(signo: int, watched: bool, may_guard: bool) -> None:
+    """Tells C what it needs where no Python can run: in a fresh child, and late in the shutdown."""
+
+def in_system(step: int) -> None:
+    """Call with 1 before `os.system` and with -1 after it, since libc swaps two dispositions meanwhile."""
+
 def sigint_dispatched() -> None: ...
 def take_interrupt() -> bool:
-    """Whether the net saw a second Ctrl-C while the first was still waiting."""
+    """Whether the guard saw a second Ctrl-C while the first was still waiting."""
 
 # The calling thread's mask.
 
@@ -97,9 +103,18 @@ def note_existing_threads() -> None:
 def is_shut(tid: int, signo: int) -> int:
     """1 if we gave that thread a mask with the signal, 0 if one without it, and -1 if we gave it none."""
 
+def blocks_for_us(ident: int, signo: int) -> bool:
+    """Whether the thread with that `threading.get_ident()` blocks the signal only because we did."""
+
 def is_alive(tid: int) -> bool: ...
 def thread_ids() -> list[int]:
-    """If /proc cannot be read, the list holds only -errno."""
+    """Raises an OSError if /proc cannot be read. It can miss a thread if another ends meanwhile."""
+
+def thread_ident() -> int:
+    """What `threading.get_ident` returns, unless a library has replaced that."""
+
+def thread_count() -> int:
+    """How many threads there are at one instant, or less if /proc does not say."""
 
 def thread_status(tid: int) -> bytes: ...
 def doze(microseconds: int) -> None: ...
@@ -109,5 +124,5 @@ def doze(microseconds: int) -> None: ...
 def plain(function: Callable[..., Any]) -> Callable[..., Any]:
     """A copy that `wrap` does not affect."""
 
-def wrap(function: Callable[..., Any], wrapper: Callable[..., Any]) -> bool:
+def wrap(function: Callable[..., Any], wrapper: Callable[..., Any], starts_program: bool) -> bool:
     """Makes every call of `function` a call of `wrapper`. Returns False if it is not built in."""

@@ -1,8 +1,7 @@
 """The Python face of the C files beside it. kernel.pyi documents it."""
 
 import logging
-
-from linuxfd import signalfd_c
+import os
 
 from reactor._core import descriptors
 from reactor._core.signals.info import SignalInfo
@@ -11,10 +10,11 @@ from reactor._core.signals.strategies import STRATEGIES
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdio cimport FILE, fclose, fopen, fread
 from libc.stdlib cimport atoi
-from posix.signal cimport sigaddset, sigdelset, sigemptyset
+from posix.signal cimport sigaddset, sigemptyset
+from posix.stat cimport stat, struct_stat
 
 cdef extern from "signals.h" nogil:
-    enum: RX_RING, RX_BYTES, RX_FLAGS, NSIG, O_CLOEXEC, O_NONBLOCK
+    enum: RX_RING, RX_BYTES, RX_FLAGS, NSIG
     ctypedef struct rx_record:
         uint64_t pointer
         int signo, code, pid, value
@@ -22,6 +22,7 @@ cdef extern from "signals.h" nogil:
         bint detailed
     unsigned rx_forks
     bint HAS(sigset_t *, int signo)
+    void rx_put(sigset_t *, int signo, bint member)
     int rx_setup()
     rx_channel *rx_open(int route, int read_fd, int write_fd)
     void rx_close(rx_channel *)
@@ -33,6 +34,7 @@ cdef extern from "signals.h" nogil:
     bint rx_take(rx_channel *, rx_record *)
     void rx_resend(rx_channel *, int signo)
     void rx_move(rx_channel *, rx_channel *to, int signo)
+    int rx_set_signalfd(rx_channel *, sigset_t *)
     void rx_own_mask(sigset_t *)
     void rx_set_own_mask(sigset_t *)
     void rx_window(sigset_t *, int step)
@@ -44,9 +46,11 @@ cdef extern from "signals.h" nogil:
     cpdef void set_ignored "rx_set_ignored"(int signo, bint ignored)
     cpdef void remember "rx_remember"(int signo)
     cpdef void adopt "rx_adopt"(int signo)
-    cpdef void install_net "rx_install_net"(int signo)
+    cpdef void install_guard "rx_install_guard"(int signo)
     cpdef bint remove_handler "rx_remove_handler"(int signo)
     cpdef void restore "rx_restore"(int signo)
+    cpdef void set_terms "rx_set_terms"(int signo, bint watched, bint may_guard)
+    cpdef void in_system "rx_in_system"(int step)
     cpdef void sigint_dispatched "rx_sigint_dispatched"()
     cpdef bint take_interrupt "rx_take_interrupt"()
     cpdef void note_existing_threads "rx_note_existing_threads"()
@@ -56,11 +60,12 @@ cdef extern from "signals.h" nogil:
     cpdef void force_open "rx_force_open"(int signo)
     cpdef void park "rx_park"(bint parked)
     cpdef int is_shut "rx_is_shut"(int tid, int signo)
+    cpdef bint blocks_for_us "rx_blocks_for_us"(unsigned long ident, int signo)
     cpdef bint is_alive "rx_is_alive"(int tid)
 
 cdef extern from "signals.h":
     cpdef object plain "rx_plain"(object function)
-    cpdef bint wrap "rx_wrap"(object function, object wrapper) except -1
+    cpdef bint wrap "rx_wrap"(object function, object wrapper, bint starts_program) except -1
 
 cdef extern from "<dirent.h>":
     ctypedef struct DIR
@@ -131,7 +136,7 @@ def thread_ids():
     while not tasks and c.errno == c.EINTR:
         tasks = opendir("/proc/self/task")
     if not tasks:
-        return [-c.errno]
+        raise OSError(c.errno, os.strerror(c.errno))
     try:
         found = []
         while task := readdir(tasks):
@@ -140,6 +145,15 @@ def thread_ids():
         return found
     finally:
         closedir(tasks)
+
+
+def thread_ident():
+    return c.thread_id()
+
+
+def thread_count():
+    cdef struct_stat status
+    return 0 if stat("/proc/self/task", &status) else <int>status.st_nlink - 2
 
 
 def thread_status(int tid):
@@ -164,12 +178,12 @@ cdef class Channel:
     def __cinit__(self, strategy, int eventfd, numbers=(-1, -1)):
         self.fd = self._write_fd = -1
         self._eventfd = eventfd
-        self._read = frozenset()
+        sigemptyset(&self._read)
         if strategy is not None and strategy.descriptor == "signalfd":
             try:
                 self.fd = descriptors.new_signalfd()
             except OSError as error:
-                if not strategy.allows_net or not descriptors.is_refusal(error):
+                if not strategy.allows_guard or not descriptors.is_refusal(error):
                     raise
                 logging.getLogger("reactor").debug("signals come through a socketpair: %s", error)
                 strategy = STRATEGIES["socketpair"]
@@ -179,8 +193,9 @@ cdef class Channel:
             route, (self.fd, self._write_fd) = RX_BYTES, descriptors.new_socketpair()
         else:
             route, (self.fd, self._write_fd) = RX_FLAGS, descriptors.new_pipe()
-        self._write_fd = descriptors.moved(self._write_fd, numbers[1])  # The higher one first.
-        self.fd = descriptors.moved(self.fd, numbers[0])
+        if strategy is not None:  # The one without is made inside `atomically`, after a fork.
+            self._write_fd = descriptors.moved(self._write_fd, numbers[1])  # The higher one first.
+            self.fd = descriptors.moved(self.fd, numbers[0])
         self.numbers = self.fd, self._write_fd
         self._c = rx_open(route, self.fd, eventfd if route == RX_RING else self._write_fd)
         if not self._c:
@@ -200,25 +215,23 @@ cdef class Channel:
         return self._c.caught, self._c.overflows
 
     cpdef hear(self, int signo, bint wanted):
-        if self._c and wanted:
-            sigaddset(&self._c.heard, signo)
-        elif self._c:
-            sigdelset(&self._c.heard, signo)
+        if self._c:
+            rx_put(&self._c.heard, signo, wanted)
 
     cpdef int read_from_signalfd(self, int signo, bint wanted) except -1:
-        if self.fd < 0 or self._c.route != RX_RING or (signo in self._read) == wanted:
+        if self.fd < 0 or self._c.route != RX_RING or HAS(&self._read, signo) == wanted:
             return 0
-        signals = self._read ^ {signo}
-        try:
-            signalfd_c.signalfd(self.fd, tuple(signals), O_CLOEXEC | O_NONBLOCK)
-        except OSError as error:
-            return error.errno
-        self._read = signals
-        return 0
+        cdef sigset_t signals = self._read
+        rx_put(&signals, signo, wanted)
+        error = rx_set_signalfd(self._c, &signals)
+        if not error:
+            self._read = signals
+        return error
 
-    def guard(self):
-        if self._c:
-            self._c.guarded = self._c.route == RX_RING
+    cpdef guard(self, int signo, bint guarded, bint sleeps_blocked):
+        if self._c and self._c.route == RX_RING:
+            rx_put(&self._c.guarded, signo, guarded)
+            self._c.sleeps_blocked = sleeps_blocked
 
     def forward(self, int signo):
         if self._c:

@@ -1,4 +1,5 @@
-/* Each thread has two masks: the program's own, and the real one, which adds the signals that we block. */
+/* Each thread has two masks: the program's own, and the real one, which adds the signals that we block.
+ * Only a thread itself can change its mask, so the others catch up when they next pass through here. */
 #include <Python.h>
 
 #include "signals.h"
@@ -8,14 +9,16 @@
 typedef struct thread {
     struct thread *next, **link; /* In `threads`, from its first use until it ends. */
     pid_t tid;
-    unsigned generation;
-    sigset_t own, real, forced;
-    int windows, open[NSIG];
-    bool parked;
+    pthread_t ident;
+    unsigned generation; /* The one that it last caught up with. */
+    sigset_t own, real;
+    sigset_t forced;         /* A bridge on this thread needs these unblocked, whatever `own` says. */
+    int windows, open[NSIG]; /* How many windows it is in, and how many of those have opened each signal. */
+    bool parked;             /* It is one of our own, and idle. */
 } thread;
 
-sigset_t rx_held;
-static sigset_t blocked, ever_added;
+sigset_t rx_held, rx_blocked;
+static sigset_t ever_added; /* What a thread that C started may have inherited from us. */
 static unsigned generation; /* Goes up whenever threads have something to catch up with. */
 static uint64_t last_existing_thread = UINT64_MAX;
 
@@ -24,14 +27,10 @@ static thread *threads;
 static pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER; /* A thread ends without the GIL. */
 static pthread_key_t ending;
 
-static void put(sigset_t *set, int signo, bool member)
-{
-    (member ? sigaddset : sigdelset)(set, signo);
-}
-
 static void enlist(void)
 {
     self.tid = syscall(SYS_gettid);
+    self.ident = pthread_self();
     pthread_setspecific(ending, &self);
     pthread_mutex_lock(&threads_lock);
     self.link = &threads;
@@ -72,7 +71,7 @@ void rx_own_mask(sigset_t *own)
         /* A bit that differs from what we set was changed by C code, which speaks for the program. */
         bool ours = self.link && HAS(own, signo) == HAS(&self.real, signo);
         if (ours && HAS(own, signo) != HAS(&self.own, signo))
-            put(own, signo, HAS(&self.own, signo));
+            rx_put(own, signo, HAS(&self.own, signo));
         else if (guessing && HAS(&ever_added, signo))
             sigdelset(own, signo);
     }
@@ -81,6 +80,30 @@ void rx_own_mask(sigset_t *own)
 static bool is_fault(int signo)
 {
     return signo == SIGSEGV || signo == SIGBUS || signo == SIGFPE || signo == SIGILL;
+}
+
+/* Whether this thread's real mask has a signal. The first row that applies decides.
+ *
+ *   When                                            Blocked?
+ *   ----------------------------------------------  -------------------------------------------------------
+ *   It is SIGKILL or SIGSTOP                        No, as the kernel would not have it.
+ *   We block it, and no window here has opened it   Yes.
+ *   The thread is in a window                       As the program has it, since a child inherits this mask.
+ *   The thread is parked                            Yes, unless it is a fault, which blocking makes fatal.
+ *   A bridge on this thread has forced it open      No.
+ *   Otherwise                                       As the program has it.
+ */
+static bool is_really_blocked(int signo)
+{
+    if (signo == SIGKILL || signo == SIGSTOP)
+        return false;
+    if (HAS(&rx_blocked, signo) && !self.open[signo])
+        return true;
+    if (self.windows)
+        return HAS(&self.own, signo);
+    if (self.parked)
+        return !is_fault(signo) || HAS(&self.own, signo);
+    return !HAS(&self.forced, signo) && HAS(&self.own, signo);
 }
 
 void rx_set_own_mask(const sigset_t *own)
@@ -93,16 +116,11 @@ void rx_set_own_mask(const sigset_t *own)
     self.real = self.own;
     sigandset(&self.forced, &self.forced, &rx_held);
     EACH_SIGNAL(signo) {
-        if (HAS(&blocked, signo) && !self.open[signo]) {
-            sigaddset(&self.real, signo);
-            if (!HAS(own, signo))
-                sigaddset(&ever_added, signo);
-        } else if (!self.windows && self.parked) {
-            if (!is_fault(signo) && signo != SIGKILL && signo != SIGSTOP)
-                sigaddset(&self.real, signo);
-        } else if (!self.windows && HAS(&self.forced, signo)) {
-            sigdelset(&self.real, signo);
-        }
+        if (is_really_blocked(signo) == HAS(&self.own, signo))
+            continue;
+        rx_put(&self.real, signo, !HAS(&self.own, signo));
+        if (HAS(&self.real, signo) && HAS(&rx_blocked, signo))
+            sigaddset(&ever_added, signo);
     }
     self.generation = generation;
     pthread_sigmask(SIG_SETMASK, &self.real, NULL);
@@ -129,10 +147,10 @@ static int catch_up_on_main_thread(void *unused)
 
 void rx_hold(int signo, int held, int block)
 {
-    if (HAS(&rx_held, signo) == held && HAS(&blocked, signo) == block)
+    if (HAS(&rx_held, signo) == held && HAS(&rx_blocked, signo) == block)
         return;
-    put(&rx_held, signo, held);
-    put(&blocked, signo, block);
+    rx_put(&rx_held, signo, held);
+    rx_put(&rx_blocked, signo, block);
     generation++;
     rx_catch_up();
     if (!block && self.tid != getpid()) /* Python's handlers need the main thread to take the signal. */
@@ -152,6 +170,11 @@ void rx_window(const sigset_t *signals, int step)
     rx_catch_up();
 }
 
+bool rx_is_in_window(void)
+{
+    return self.windows;
+}
+
 void rx_park(int parked)
 {
     self.parked = parked;
@@ -164,7 +187,19 @@ int rx_is_shut(int tid, int signo)
     thread *found = threads;
     while (found && found->tid != tid)
         found = found->next;
-    int verdict = found ? HAS(&found->real, signo) : -1;
+    /* A window keeps the guard on while it is open, and catches up as it closes. */
+    int verdict = found ? HAS(&found->real, signo) || found->open[signo] : -1;
+    pthread_mutex_unlock(&threads_lock);
+    return verdict;
+}
+
+int rx_blocks_for_us(unsigned long ident, int signo)
+{
+    pthread_mutex_lock(&threads_lock);
+    thread *found = threads;
+    while (found && (unsigned long)found->ident != ident)
+        found = found->next;
+    int verdict = found && HAS(&found->real, signo) && !HAS(&found->own, signo);
     pthread_mutex_unlock(&threads_lock);
     return verdict;
 }
@@ -180,7 +215,7 @@ void rx_reset_masks(void)
     sigset_t own;
     rx_own_mask(&own);
     sigemptyset(&rx_held);
-    sigemptyset(&blocked);
+    sigemptyset(&rx_blocked);
     sigemptyset(&ever_added);
     pthread_mutex_init(&threads_lock, NULL);
     threads = NULL;

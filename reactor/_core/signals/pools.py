@@ -17,6 +17,16 @@ _T = TypeVar("_T")
 _MOST_LOOKUP_THREADS = 64
 
 
+def _require_real_threads(action: str) -> None:
+    """A greenlet runs only when its library's hub does, and parking one would make its whole thread deaf."""
+    if threading.get_ident() != kernel.thread_ident():
+        library = getattr(threading.get_ident, "__module__", "another library").partition(".")[0]
+        raise RuntimeError(
+            f"cannot {action}: {library} has replaced threads with greenlets, which would never run while "
+            f"reactor's loop waits. Have {library} patch with thread=False"
+        )
+
+
 class JobPool(ThreadPoolExecutor):
     """An idle thread blocks everything. A job may spawn from C, so it gets the mask of any other thread."""
 
@@ -24,6 +34,7 @@ class JobPool(ThreadPoolExecutor):
         super().__init__(thread_name_prefix=name, initializer=kernel.park, initargs=(True,))
 
     def submit(self, function: Callable[..., _T], /, *arguments: Any, **options: Any) -> Future[_T]:
+        _require_real_threads("run a job on a thread")
         return super().submit(_run_job, partial(function, *arguments, **options))
 
 
@@ -33,11 +44,12 @@ def _run_job(job: Callable[[], _T]) -> _T:
         return job()
     finally:
         kernel.park(True)
-        claims().review()
+        claims().ask_for_review()
 
 
 def start_deaf_thread(name: str, work: Callable[[], None]) -> None:
     """It is born with every signal blocked, and the process does not wait for it at exit."""
+    _require_real_threads(f"start the thread {name!r}")
     known = threading.Event()
 
     def main() -> None:

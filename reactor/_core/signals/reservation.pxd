@@ -1,1 +1,1 @@
-# Compiled, so that no KeyboardInterrupt can leave a reservation half made.
+from reactor._core.atomic cimport atomically

@@ -1,12 +1,17 @@
-"""Blocks signals ahead of the loop that will watch them."""
+"""Blocks signals ahead of the loop that will watch them.
+
+This is compiled for atomicity: no KeyboardInterrupt can leave a reservation half made.
+"""
 
 import signal
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from reactor._core.atomic import atomically
 from reactor._core.signals import wrappers
 from reactor._core.signals.claims import Claim, claims, is_ignored, program_handles
 from reactor._core.signals.info import watchable
+
+if TYPE_CHECKING:
+    from reactor._core.atomic import atomically
 
 
 class Reservation:

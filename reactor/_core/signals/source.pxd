@@ -1,19 +1,16 @@
 cimport cython
 from libc.stdint cimport int64_t
 from reactor._core cimport native as c
+from reactor._core.atomic cimport atomically
 from reactor._core.signals.claims cimport Claims
 from reactor._core.signals.kernel cimport Channel, lagging
 from reactor._core.state cimport LoopState
 from reactor._core.watcher cimport Watcher
 
-cdef class SignalSource
-
 cdef class SignalWatcher(Watcher):
-    cdef SignalSource _source
     cdef int _signo
 
-    cdef _watch(self, bint in_front=*)
-    cdef bint _is_alone(self) except -1
+    cdef _watch(self, int signo, bint in_front=*)
     cdef _receive(self, info)
     cdef _dispatched(self)
     cdef _forget(self)

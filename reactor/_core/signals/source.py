@@ -1,4 +1,7 @@
-"""One loop's signals: from its channel to its watchers, whatever the strategy."""
+"""One loop's signals: from its channel to its watchers, whatever the strategy.
+
+This is compiled for atomicity, as well as for speed: a claim and its watchers change together.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,6 @@ import signal
 from collections import OrderedDict
 from typing import TYPE_CHECKING
 
-from reactor._core.atomic import atomically
 from reactor._core.signals import wrappers
 from reactor._core.signals.claims import claims, unseen_spawns
 from reactor._core.signals.info import SignalInfo, signal_name
@@ -17,6 +19,7 @@ from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
     from reactor._core import native as c
+    from reactor._core.atomic import atomically
     from reactor._core.native import signals_of
     from reactor._core.signals.kernel import lagging
 
@@ -26,17 +29,14 @@ _log = logging.getLogger("reactor")
 
 
 class SignalWatcher(Watcher):
-    """The base of every signal watcher. Set `_signo` and call `_watch`. `_receive` gets each delivery."""
+    """The base of every signal watcher. `_watch` starts it, and `_receive` gets each delivery."""
 
-    _source: SignalSource
     _signo: int
 
-    def _watch(self, in_front: bool = False) -> None:
+    def _watch(self, signo: int, in_front: bool = False) -> None:
         """`in_front` serves it before older watchers of the signal."""
+        self._signo = signo
         signals_of(self._loop).watch(self, in_front)
-
-    def _is_alone(self) -> bool:
-        return len(self._source.by_signal[self._signo]) == 1
 
     def _receive(self, info: SignalInfo) -> None:
         self._queue()
@@ -52,7 +52,7 @@ class SignalWatcher(Watcher):
 
     def _detach(self) -> None:
         self._forget()
-        self._source.unwatch(self)
+        signals_of(self._loop).unwatch(self)
 
     def _subject(self) -> str:
         return signal_name(self._signo)
@@ -68,29 +68,32 @@ class SignalSource:
         self.dropped = 0
         self._claims = claims()
         self._logged: str | None = None
-        wrappers.install_for_senders()
+        wrappers.install_for_loops()
 
     def watch(self, watcher: SignalWatcher, in_front: bool) -> None:
         """Starts the watcher, and takes its signal back if `signal.signal` has it."""
         claim = self._claims.by_signal[watcher._signo]
         is_taken = claim.state.held and watcher._signo in self.by_signal
+        exposed, key = None, id(watcher)  # `id` calls audit hooks.
+        _kept = claim.stand_in  # Freeing the handler behind that could run any code too.
         with atomically:
             if not is_taken:
                 wrappers.install()
-                claim.watch(self.channel)
-            if watcher._active:
-                return
-            watchers = self.by_signal.setdefault(watcher._signo, OrderedDict())
-            watchers[id(watcher)] = watcher
-            watchers.move_to_end(id(watcher), last=not in_front)
-            watcher._source = self
-            watcher._activate()
+                exposed = claim.watch(self.channel)
+            is_new = exposed is None and not watcher._active
+            if is_new:
+                watchers = self.by_signal.setdefault(watcher._signo, OrderedDict())
+                watchers[key] = watcher
+                watchers.move_to_end(key, last=not in_front)
+                watcher._activate()
         try:
-            if not is_taken and claim.state.net:
+            if not is_taken:
+                claim.finish_watching(exposed)
                 self._log_reason()
             watcher._loop._changed()
         except BaseException:
-            watcher._deactivate()
+            if is_new:
+                watcher._deactivate()
             raise
 
     def unwatch(self, watcher: SignalWatcher) -> None:
@@ -104,25 +107,30 @@ class SignalSource:
     def _log_reason(self) -> None:
         if _log.isEnabledFor(logging.DEBUG) and (reason := self.guard_reason()) != self._logged:
             self._logged = reason
-            _log.debug("the signal guard is on: %s", reason)
+            if reason is not None:
+                _log.debug("the signal guard is on: %s", reason)
 
     def tend(self) -> None:
         """Before a wait: follows what other threads have blocked, and notices older threads that ended."""
         if lagging():
             catch_up()
-        if self._claims.has_older_threads and c.now(c.CLOCK_MONOTONIC) >= self._next_review:
+        table = self._claims
+        if table.has_older_threads and c.now(c.CLOCK_MONOTONIC) >= self._next_review:
             if self._next_review:  # The first turn only starts the clock: the threads were just looked at.
-                self._claims.review()
+                table.review()
             self._next_review = c.now(c.CLOCK_MONOTONIC) + _REVIEW_EVERY_MS * c.MILLISECOND
 
     def collect(self, readable: bool) -> bool:
         """Returns whether there was anything to look at."""
-        if not readable and not self.channel.pending():
+        channel, table = self.channel, self._claims
+        if not readable and not channel.pending():
             return False
         with atomically:
             if lagging():
                 catch_up()
-            infos = self.channel.read(readable)
+            if table.wants_review:
+                table.review()
+            infos = channel.read(readable)
             self.received += len(infos)
             for info in infos:
                 if info[0] in self.by_signal:
@@ -138,9 +146,11 @@ class SignalSource:
         """After a fork: claims this loop's signals for the child."""
         self.channel = Channel(self.channel.strategy, eventfd, self.channel.numbers)
         self._claims = claims()
-        with atomically:
-            for signo in self.by_signal:
-                self._claims.by_signal[signo].watch(self.channel)
+        for signo in list(self.by_signal):
+            claim = self._claims.by_signal[signo]
+            with atomically:
+                exposed = claim.watch(self.channel)
+            claim.finish_watching(exposed)
 
     def close(self) -> None:
         with atomically:
@@ -158,6 +168,6 @@ class SignalSource:
 
     def strategy_in_use(self) -> StrategyName:
         strategy = self.channel.strategy
-        if strategy.blocks and strategy.allows_net and (unseen_spawns() or self.guard_reason()):
+        if strategy.blocks and strategy.allows_guard and (unseen_spawns() or self.guard_reason()):
             return "signalfd-guarded"
         return strategy.name

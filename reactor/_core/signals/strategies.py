@@ -1,5 +1,6 @@
 """The five strategies, as what each one does."""
 
+import os
 from typing import Literal, NamedTuple
 
 StrategyName = Literal["signalfd", "signalfd-only", "signalfd-guarded", "socketpair", "pipe"]
@@ -8,23 +9,27 @@ StrategyName = Literal["signalfd", "signalfd-only", "signalfd-guarded", "socketp
 class Strategy(NamedTuple):
     name: StrategyName
     descriptor: Literal["signalfd", "socketpair", "pipe"]
-    blocks: bool  # If not, its signals are unblocked, and the net is on all the time.
-    allows_net: bool
+    blocks: bool  # If not, its signals are unblocked, and the guard is on all the time.
+    allows_guard: bool
 
 
 STRATEGIES: dict[str, Strategy] = {
     strategy.name: strategy
     for strategy in [
-        Strategy("signalfd", "signalfd", blocks=True, allows_net=True),
-        Strategy("signalfd-only", "signalfd", blocks=True, allows_net=False),
-        Strategy("signalfd-guarded", "signalfd", blocks=False, allows_net=True),
-        Strategy("socketpair", "socketpair", blocks=False, allows_net=True),
-        Strategy("pipe", "pipe", blocks=False, allows_net=True),
+        Strategy("signalfd", "signalfd", blocks=True, allows_guard=True),
+        Strategy("signalfd-only", "signalfd", blocks=True, allows_guard=False),
+        Strategy("signalfd-guarded", "signalfd", blocks=False, allows_guard=True),
+        Strategy("socketpair", "socketpair", blocks=False, allows_guard=True),
+        Strategy("pipe", "pipe", blocks=False, allows_guard=True),
     ]
 }
 
 
-def strategy_named(name: str) -> Strategy:
+def strategy_named(name: str | None) -> Strategy:
+    """With None, the environment chooses."""
+    source = "signals"
+    if name is None:
+        source, name = "REACTOR_SIGNALS", os.environ.get("REACTOR_SIGNALS") or "signalfd"
     if not isinstance(name, str) or name not in STRATEGIES:
-        raise ValueError(f"signals must be one of {', '.join(map(repr, STRATEGIES))}, not {name!r}")
+        raise ValueError(f"{source} must be one of {', '.join(map(repr, STRATEGIES))}, not {name!r}")
     return STRATEGIES[name]

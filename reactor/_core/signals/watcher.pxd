@@ -1,4 +1,4 @@
-from reactor._core.signals.source cimport SignalWatcher
+from reactor._core.signals.source cimport SignalWatcher, signals_of
 
 cdef class Signal(SignalWatcher):
     cdef object _backlog

@@ -11,6 +11,7 @@ from reactor._core.signals.source import SignalWatcher
 
 if TYPE_CHECKING:
     from reactor._core.loop import Loop
+    from reactor._core.native import signals_of
 
 _MOST_SIGNALS = 262144  # For one watcher that is kept waiting. Four times what one turn can collect.
 
@@ -29,14 +30,15 @@ class Signal(SignalWatcher):
     def start(self) -> Self:
         """Starts watching, and returns the watcher. It takes the signal back from `signal.signal`."""
         self._check()
-        self._watch()
+        self._watch(self._signo)
         return self
 
     def _receive(self, info: SignalInfo) -> None:
         if len(self._backlog) < _MOST_SIGNALS:
             self._backlog.append(info)
         else:
-            self._source.dropped += 1
+            source = signals_of(self._loop)
+            source.dropped += 1
         self._queue()
 
     def _forget(self) -> None:

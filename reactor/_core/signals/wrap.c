@@ -10,13 +10,21 @@
 typedef struct {
     PyMethodDef definition;
     PyObject *wrapper, *plain;
+    bool starts_program;
 } wrapping;
 
 static PyObject *call(PyObject *function, PyObject *const *arguments, size_t count, PyObject *names)
 {
     wrapping *how = (wrapping *)((PyCFunctionObject *)function)->m_ml;
-    /* Late in Python's shutdown, the modules that a wrapper needs are empty. */
-    return PyObject_Vectorcall(Py_IsInitialized() ? how->wrapper : how->plain, arguments, count, names);
+    if (Py_IsInitialized())
+        return PyObject_Vectorcall(how->wrapper, arguments, count, names);
+    /* Late in Python's shutdown, the modules that a wrapper needs are empty. A finaliser may still start a program. */
+    if (how->starts_program)
+        rx_last_window(1);
+    PyObject *result = PyObject_Vectorcall(how->plain, arguments, count, names);
+    if (how->starts_program)
+        rx_last_window(-1);
+    return result;
 }
 
 static bool is_wrappable(PyObject *function)
@@ -33,7 +41,7 @@ PyObject *rx_plain(PyObject *function)
     return PyCFunction_NewEx(builtin->m_ml, builtin->m_self, builtin->m_module);
 }
 
-int rx_wrap(PyObject *function, PyObject *wrapper)
+int rx_wrap(PyObject *function, PyObject *wrapper, int starts_program)
 {
     PyCFunctionObject *builtin = (PyCFunctionObject *)function;
     if (!is_wrappable(function))
@@ -45,7 +53,7 @@ int rx_wrap(PyObject *function, PyObject *wrapper)
         PyErr_NoMemory();
         return -1;
     }
-    *how = (wrapping){*builtin->m_ml, Py_NewRef(wrapper), plain};
+    *how = (wrapping){*builtin->m_ml, Py_NewRef(wrapper), plain, starts_program};
     how->definition.ml_flags = 0;
     builtin->m_ml = &how->definition;
     builtin->vectorcall = call;

@@ -6,7 +6,7 @@ from reactor._core.state cimport LoopState
 from reactor._core.timers.heap cimport Heap, HeapItem
 
 cdef enum:
-    _FIRST_CLOCK = 4  # The poller reports the eventfd as 1 and signals as 2.
+    _FIRST_CLOCK = 8  # loop.pxd has the lower bits.
 
 @cython.final
 cdef class Clock:
@@ -55,7 +55,7 @@ cdef class Alarm(HeapItem):
     cdef _clear_deadline(self)
     cdef _schedule(self, int64_t deadline)
     cdef _expire(self)
-    cdef _advance(self)
+    cdef int64_t _advance(self) except -1
 
 cdef inline Alarm pop_alarm(Heap heap):
     return <Alarm>heap.pop()

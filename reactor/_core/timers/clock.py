@@ -156,8 +156,11 @@ class Alarm(HeapItem):
     def _expire(self) -> None:
         self._queue()
 
-    def _advance(self) -> None:
-        """Before a callback: ends a one-shot, or finds a repeating timer's next deadline in phase."""
+    def _advance(self) -> int:
+        """Before a callback: ends a one-shot, or finds a repeating timer's next deadline in phase.
+
+        Returns how many whole periods were missed.
+        """
         if self._period == 0:
             self._missed = 0
             self._deactivate()
@@ -165,6 +168,7 @@ class Alarm(HeapItem):
             missed = max(self._clock.now() - self._deadline, 0) // self._period
             self._missed = min(missed, c.UINT32_MAX)
             self._clock.heap.put(self, c.later(self._deadline + missed * self._period, self._period))
+        return self._missed
 
     def _due(self) -> float | None:
         if not self._active:

@@ -1,0 +1,1 @@
+"""Checks of the rules that safety rests on. docs/architecture.md states the rules."""
