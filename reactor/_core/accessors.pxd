@@ -1,4 +1,4 @@
-# A face's way to the state of its watchers. These are inline, so they cost what the fields do. accessors.pyi documents them.
+# A face's way to the state of its loop and its watchers. These are inline, so they cost what the fields do. accessors.pyi documents them.
 from libc.stdint cimport int64_t, uint32_t
 from reactor._core cimport native as c
 from reactor._core.children.reaper cimport ChildWatcher
@@ -8,6 +8,29 @@ from reactor._core.run cimport Run
 from reactor._core.signals.source cimport SignalWatcher, signals_of
 from reactor._core.timers.clock cimport Alarm
 from reactor._core.watcher cimport Watcher
+
+cdef inline Run current_run(Loop loop):
+    return loop._innermost
+
+cdef inline bint is_closed(Loop loop) except -1:
+    return not loop._is_open
+
+cdef inline bint is_inherited(Loop loop) except -1:
+    return loop._forks[0] != loop._forks_at_open
+
+cdef inline bint is_usable(Loop loop) except -1:
+    return loop._is_open and loop._forks[0] == loop._forks_at_open
+
+cdef inline bint runs_elsewhere(Loop loop) except -1:
+    return loop._innermost is not None and loop._innermost._thread != c.thread_id()
+
+cdef inline bint is_halted(Loop loop) except -1:
+    return not is_usable(loop) or (loop._innermost is not None and (loop._innermost._stopped or loop._innermost._flag[0]))
+
+cdef inline bint may_go_on(Loop loop) except -1:
+    if loop._innermost is None or loop._innermost._finishing or loop._innermost._cut:
+        return False
+    return not is_halted(loop) and not loop._ready.has_deferred()
 
 cdef inline Loop loop_of(Watcher watcher):
     return <Loop>watcher._loop

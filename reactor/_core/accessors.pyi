@@ -9,6 +9,27 @@ from reactor._core.signals.source import SignalWatcher
 from reactor._core.timers.clock import Alarm
 from reactor._core.watcher import Watcher
 
+def current_run(loop: Loop) -> Run | None:
+    """The innermost run in progress, whoever started it."""
+
+def is_closed(loop: Loop) -> bool:
+    """`loop.closed`, without the lookup."""
+
+def is_inherited(loop: Loop) -> bool:
+    """Whether this is a forked child that has not called `reinit`."""
+
+def is_usable(loop: Loop) -> bool:
+    """Whether `check_process` would pass."""
+
+def runs_elsewhere(loop: Loop) -> bool:
+    """Whether another thread is running the loop."""
+
+def is_halted(loop: Loop) -> bool:
+    """Whether no more callbacks may run now, since the run has been stopped or the loop closed."""
+
+def may_go_on(loop: Loop) -> bool:
+    """Whether a watcher may serve one more event now: the run goes on, and no call awaits the next turn."""
+
 def loop_of(watcher: Watcher) -> Loop:
     """The loop that it was last bound to. It is None before that."""
 
@@ -22,7 +43,10 @@ def unqueue(watcher: Watcher) -> None:
     """Takes it out of the ready queue, and leaves it active."""
 
 def call_after_callback(watcher: Watcher) -> bool:
-    """Has `_after_callback` called once the current callback ends. Returns False if there is none."""
+    """Has `_after_callback` called once the current callback ends, or this is called again.
+
+    Returns False if there is no callback.
+    """
 
 def keeps_alive(watcher: Watcher) -> bool:
     """`watcher.keep_alive`, without the lookup."""

@@ -1,6 +1,7 @@
 from libc.stdint cimport int64_t
 cimport cython
 from reactor._core.accessors cimport (
+    current_run, is_closed, is_halted, is_inherited, is_usable, may_go_on, runs_elsewhere,
     bind_in_background, call_after_callback, clear_deadline, deadline_of, fd_of, forget_child, has_deadline,
     has_events, interest_of, is_active, is_only_watcher, is_queued, is_registered, keeps_alive,
     loop_of, period_of, priority_of, set_deadline, set_period, set_priority, signo_of,
@@ -26,14 +27,11 @@ from reactor._core.state cimport checked_loop as _checked_loop
 from reactor._core.timers.clock cimport clocks_of as _clocks_of
 
 cpdef bint serve(Loop loop, Run run) except -1
-cpdef Run current_run(Loop loop)
 cpdef Loop loop_for(loop, signals)
 cpdef check(Loop loop)
 cpdef check_process(Loop loop)
-cpdef bint is_usable(Loop loop) except -1
-cpdef bint is_closed(Loop loop) except -1
-cpdef bint is_inherited(Loop loop) except -1
-cpdef bint may_go_on(Loop loop) except -1
+cpdef bint must_wait(Loop loop) except -1
+cpdef bint hand_to_loop(Loop loop, call) except -1
 cpdef changed(Loop loop)
 cpdef int64_t now(Loop loop) except? -1
 cpdef prepare_priority(Loop loop, int priority)

@@ -17,6 +17,7 @@ flag, Pointer  C's bool, and the type of a pointer for mypy.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from reactor._core.children.plan import Plan
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
         bind_in_background,
         call_after_callback,
         clear_deadline,
+        current_run,
         deadline_of,
         fd_of,
         forget_child,
@@ -60,13 +62,19 @@ if TYPE_CHECKING:
         has_events,
         interest_of,
         is_active,
+        is_closed,
+        is_halted,
+        is_inherited,
         is_only_watcher,
         is_queued,
         is_registered,
+        is_usable,
         keeps_alive,
         loop_of,
+        may_go_on,
         period_of,
         priority_of,
+        runs_elsewhere,
         set_deadline,
         set_period,
         set_priority,
@@ -112,11 +120,6 @@ def serve(loop: Loop, run: Run) -> bool:
     return loop._serve(run)
 
 
-def current_run(loop: Loop) -> Run | None:
-    """The innermost run in progress, whoever started it."""
-    return loop._innermost
-
-
 def loop_for(loop: Loop | None, signals: StrategyName | None) -> Loop:
     """The user's loop, checked, or else a new one with that strategy."""
     if loop is None:
@@ -137,27 +140,20 @@ def check_process(loop: Loop) -> None:
     loop._check_process()
 
 
-def is_usable(loop: Loop) -> bool:
-    """Whether `check_process` would pass."""
-    return loop._is_open and not loop._inherited()
+def must_wait(loop: Loop) -> bool:
+    """`is_halted`, for plain Python. Whatever calls the user in a batch asks before each call."""
+    return is_halted(loop)
 
 
-def is_closed(loop: Loop) -> bool:
-    """`loop.closed`, without the lookup."""
-    return not loop._is_open
+def hand_to_loop(loop: Loop, call: Callable[[], object]) -> bool:
+    """If another thread is running the loop, has it make the call, and returns True.
 
-
-def is_inherited(loop: Loop) -> bool:
-    """Whether this is a forked child that has not called `reinit`."""
-    return loop._inherited()
-
-
-def may_go_on(loop: Loop) -> bool:
-    """Whether a watcher may serve one more event now: the run goes on, and no call awaits the next turn."""
-    run = loop._innermost
-    if run is None or run._finishing or run._cut:
+    A finaliser may be on any.
+    """
+    if not is_usable(loop) or not runs_elsewhere(loop):
         return False
-    return not loop._halted(run) and not loop._ready.has_deferred()
+    loop.call_soon_threadsafe(call)
+    return True
 
 
 def changed(loop: Loop) -> None:

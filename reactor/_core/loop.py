@@ -55,7 +55,7 @@ class Loop(LoopState):
         self._forks = fork_counter()
         self._attendant = Attendant()
         self._waker, self._wakeup = Waker(), Wakeup()
-        self._preparers, self._below_afterwards = {}, []
+        self._preparers = {}
 
     def __init__(
         self, signals: StrategyName | None = None, *, error_handler: ErrorHandler | None = None
@@ -208,8 +208,7 @@ class Loop(LoopState):
 
     def _end_callback(self) -> None:
         while self._afterwards is not None:
-            watcher = self._afterwards
-            self._afterwards = self._below_afterwards.pop() if self._below_afterwards else None
+            watcher, self._afterwards = self._afterwards, None
             watcher._after_callback()
 
     def _halted(self, run: Run) -> bool:
@@ -299,7 +298,7 @@ class Loop(LoopState):
             return
         if not self._inherited():
             self._check_use()
-            self._end_callback()
+        self._end_callback()
         self._is_open = False
         self._attendant.watch_for_stalls(0)
         self._close_descriptors()
@@ -315,6 +314,7 @@ class Loop(LoopState):
         """Makes the loop a forked child's own: new descriptors, the same watchers, no children."""
         if not self._is_open or not self._inherited():
             return self._check_use()
+        self._end_callback()  # While it can still tell that the callback was the parent's.
         if self._runs_elsewhere():
             self._innermost = None  # That thread did not survive the fork.
         self._close_descriptors()

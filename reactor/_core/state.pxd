@@ -11,7 +11,6 @@ cdef class LoopState:
     cdef object _poller, _clocks, _signals, _reaper
     cdef dict _preparers
     cdef object _afterwards
-    cdef list _below_afterwards
     cdef Py_ssize_t _keeping_alive
     cdef bint _is_open, _hosted
     cdef unsigned *_forks

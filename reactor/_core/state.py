@@ -24,10 +24,7 @@ class LoopState:
     _signals: Any
     _reaper: Any
     _preparers: dict[int, Any]
-    # A stack of watchers to call as soon as the current callback ends. Its top is kept apart, because
-    # a list allocates each time that it stops being empty.
-    _afterwards: Any
-    _below_afterwards: list[Any]
+    _afterwards: Any  # A watcher to tell as soon as the current callback ends, or None.
     _keeping_alive: int  # How many active watchers `run` waits for.
     _is_open: bool
     _hosted: bool  # Whether anyone has asked for `fileno`.

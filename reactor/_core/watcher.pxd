@@ -23,6 +23,7 @@ cdef class Watcher(Entry):
     @cython.final
     cdef _queue_later(self)
     @cython.final
+    @cython.locals(earlier=Watcher)
     cdef bint _call_after_callback(self) except -1
     cdef _after_callback(self)
     cdef _stop(self)

@@ -112,13 +112,13 @@ class Watcher(Entry):
         loop._nudge()
 
     def _call_after_callback(self) -> bool:
-        """Has `_after_callback` called once the current callback ends. Returns False if there is none."""
+        """See accessors.pyi."""
         loop = self._loop
         if loop._innermost is None or loop._runs_elsewhere():
             return False
-        if loop._afterwards is not None:
-            loop._below_afterwards.append(loop._afterwards)
-        loop._afterwards = self
+        earlier, loop._afterwards = loop._afterwards, self
+        if earlier is not None:
+            earlier._after_callback()
         return True
 
     def _after_callback(self) -> None:

@@ -11,7 +11,7 @@ cdef class Acceptor(FdWatcher):
     cdef Loop _engine
     cdef object _retry
     cdef system.address[1] _peer
-    cdef bint _wanted, _in_trouble
+    cdef bint _wanted, _in_trouble, _has_older_clients
 
     cpdef set_accepting(self, bint wanted)
     @cython.locals(fd=int)

@@ -23,13 +23,15 @@ class Acceptor(FdWatcher):
     _peer: api.Pointer[system.address]
     _wanted: bool
     _in_trouble: bool
+    _has_older_clients: bool  # Some may have connected before we took the socket over.
 
     def __init__(self, loop: Loop, sock: socket.socket) -> None:
         api.check(loop)
         self._bind(loop)
         self._engine, self.socket = loop, sock
         self._retry: Timer | None = None
-        system.disable_nagle(sock.fileno())  # Accepted sockets inherit that.
+        system.disable_nagle(sock.fileno())  # Accepted sockets inherit that, if they connect from now on.
+        self._has_older_clients = system.is_readable(sock.fileno())
 
     def on_connection(self, fd: int, peer: Any) -> None:
         """Takes over `fd`. `peer` is None unless the family is one of the Internet's."""
@@ -76,10 +78,15 @@ class Acceptor(FdWatcher):
             except OSError as error:
                 return self._back_off(error)
             if fd >= 0:
+                if self._has_older_clients:
+                    system.disable_nagle(fd)
                 self.on_connection(fd, peer)
-            # Asking is much cheaper than an accept that fails, which has made a socket by then.
-            if fd < 0 or not api.is_active(self) or not system.is_readable(api.fd_of(self)):
+            if not api.is_active(self) or api.is_halted(self._engine):
                 self._in_trouble = False
+                return
+            # Asking is much cheaper than an accept that fails, which has made a socket by then.
+            if fd < 0 or not system.is_readable(api.fd_of(self)):
+                self._in_trouble = self._has_older_clients = False
                 return
 
     def _back_off(self, error: OSError) -> None:

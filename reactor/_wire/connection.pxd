@@ -1,37 +1,28 @@
 cimport cython
-from libc.stdint cimport uint32_t
 from reactor._core cimport api
 from reactor._core.api cimport Loop
 from reactor._wire cimport system
+from reactor._wire.port cimport Port
 from reactor._wire.queue cimport WriteQueue
-from reactor._wire.wire cimport Receiver, Wire
+from reactor._wire.wire cimport Receiver
 
-cdef int _READS_IN_A_TURN
-
-cdef class Port(Wire):
-    cdef bint _dropped, _unpollable, _resting
-    cdef uint32_t _wanted
-
-    @cython.final
-    cdef uint32_t _events(self) noexcept
-    @cython.final
-    @cython.locals(interest=uint32_t)
-    cdef _update(self)
+cdef int _WRITES_IN_A_TURN
 
 @cython.final
 cdef class Connection(Port):
     cdef object reader, writer
     cdef WriteQueue _output
-    cdef int[1] _how
-    cdef bint _ending_output, _expect_much
+    cdef system.file[1] file
+    cdef bint only_hears_end, _ending_output, _expect_much
 
-    cdef transmit_parcel(self, parcel)
     @cython.locals(count=Py_ssize_t, room=Py_ssize_t, data=bytes)
     cdef Py_ssize_t read_once(self) except -1
+    cdef Py_ssize_t _size_to_read(self, Receiver receiver) except -2
+    cdef _end_input(self)
+    cdef WriteQueue _backlog(self)
+    cdef send_parcel(self, parcel)
     cdef _flush(self, bint hung_up)
     cdef _fail_output(self, error)
-    cdef _shut_down(self)
 
 @cython.locals(connection=Connection)
-cdef Connection open_connection(Loop loop, Receiver receiver, int fd, int how)
-cdef int how_to_transfer(int mode) except -1
+cdef Connection open_connection(Loop loop, Receiver receiver, int fd, int kind)

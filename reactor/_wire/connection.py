@@ -1,101 +1,47 @@
-"""A stream of bytes on a socket, a pipe, a terminal or a file."""
+"""A port for bytes: on a socket, a pipe, a terminal, a device or a file."""
 
 from __future__ import annotations
 
 import errno
 import os
-import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
-from reactor._core.api import NotPollableError
+from reactor._wire.port import Port
 from reactor._wire.queue import WriteQueue
-from reactor._wire.wire import Receiver, Wire
+from reactor._wire.wire import Receiver
 
 if TYPE_CHECKING:
     from reactor._core.api import Loop
     from reactor._wire import system
 
-_READS_IN_A_TURN = 8  # Only while each one fills its buffer.
-
-
-@contextmanager
-def borrowed(fd: int) -> Iterator[socket.socket]:
-    """A socket object that neither closes `fd` nor changes its flags, as a default timeout would."""
-    sock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK, 0, fd)
-    try:
-        yield sock
-    finally:
-        sock.detach()
-
-
-class Port(Wire):
-    """A wire that watches a descriptor, for reading and for as long as it has output."""
-
-    _wanted: int
-    _dropped: bool
-    _resting: bool  # Its output waits for a timer, since epoll cannot say when there is room.
-    _unpollable: bool  # epoll refuses what is always ready, such as a regular file.
-
-    def _update(self) -> None:
-        interest = api.EPOLLIN if self.reading else 0
-        if self.unsent() and not self._resting:
-            interest |= api.EPOLLOUT
-        if interest == (self._wanted if api.is_active(self) else 0):
-            return
-        if api.is_closed(self._engine) or api.is_inherited(self._engine):
-            return  # A forked child must leave its parent's epoll set alone.
-        if not interest:
-            return self._stop()
-        api.check(self._engine)
-        self._wanted = interest
-        if not self._unpollable:
-            try:
-                self._watch(self.fd, interest)
-                api.vouch_for(self)
-                return
-            except NotPollableError:
-                self._unpollable = True
-        self._queue_later()
-
-    def _detach(self) -> None:
-        if not self._unpollable:
-            Wire._detach(self)
-
-    def _fire(self) -> None:
-        if self._unpollable:
-            self._queue_later()
-        self.tell().serve(self)
-
-    def _events(self) -> int:
-        return self._wanted if self._unpollable else self._take()
-
-    def set_reading(self, reading: bool) -> None:
-        self.reading = reading and not self._dropped
-        self._update()
-
-    def resume(self) -> None:
-        self._update()
+_WRITES_IN_A_TURN = 64  # Where pieces are kept apart, each takes a call of its own.
 
 
 class Connection(Port):
+    """It reads once in a turn, so that neither other connections nor scheduled calls wait for a busy one."""
+
     # These replace the system calls, if set. Where one would block, they return None and -1.
     reader: Callable[[int], bytes | None] | None
     writer: Callable[[Any], int] | None
+    file: api.Pointer[system.file]
     _output: Any  # A WriteQueue, but only while there is something in it.
-    _how: api.Pointer[int]
+    only_hears_end: bool  # It takes any event for the end of input, and reads nothing.
     _ending_output: bool
     _expect_much: bool
 
+    def __dealloc__(self) -> None:
+        system.close_file(self.file, False)  # The descriptor that it was given may be closed by now.
+
     def work(self) -> None:
         events = self._events()
-        if events & ~api.EPOLLOUT:
-            for _ in range(_READS_IN_A_TURN):
-                if not self.reading or not self.read_once() or not self._expect_much:
-                    break
-        if events & ~api.EPOLLIN and self._output is not None:
+        if events & ~api.EPOLLOUT and self.reading:
+            if self.only_hears_end:
+                self._end_input()
+            else:
+                self.read_once()
+        if events & ~api.EPOLLIN and self._output is not None and not api.is_halted(self.engine):
             self._flush(events & api.EPOLLHUP != 0)
 
     # Reading
@@ -103,81 +49,108 @@ class Connection(Port):
     def read_once(self) -> int:
         """Returns how many bytes the receiver was given."""
         receiver, data = self.receiver, None
-        buffer = receiver.lend_buffer()
-        if not self.reading:
-            return 0
-        room = min(receiver.room(), system.MOST_READ) if buffer is None else len(buffer)
+        buffer = receiver._lend_buffer()
         try:
+            room = self._size_to_read(receiver) if buffer is None else len(buffer)
+            if room < 0 or not self.reading:
+                return 0
             if self.reader is not None:
                 data = self.reader(room)
                 count = -1 if data is None else len(data)
                 if buffer is not None and data:
                     buffer[:count] = data
             elif buffer is not None:
-                count = system.receive_into(self.fd, self._how, buffer)
+                count = system.receive_into(self.file, buffer)
             else:
-                data = system.receive(self.fd, self._how, room, self._expect_much)
+                data = system.receive(self.file, room, self._expect_much)
                 count = -1 if data is None else len(data)
         except Exception as error:
-            receiver.on_read_error(error)
+            receiver._read_failed(error)
             return 0
         self._expect_much = count >= system.MOST_READ
         if count == 0:
-            self.set_reading(False)
-            receiver.on_input_end()
+            # Else an empty message.
+            if self.file[0].kind != system.PACKET_SOCKET or system.has_hung_up(self.fd):
+                self._end_input()
         elif count > 0 and buffer is not None:
             buffer = None  # Its owner may want to resize it.
-            receiver.on_filled(count)
+            receiver._got_filled(count)
         elif count > 0:
-            receiver.on_data(data)  # type: ignore[arg-type]
+            receiver._got_data(data)  # type: ignore[arg-type]
         return max(count, 0)
+
+    def _size_to_read(self, receiver: Receiver) -> int:
+        """Of a message, the kernel drops what does not fit. Returns -1 if none is waiting."""
+        room = min(receiver._room(), system.MOST_READ)
+        if self.file[0].kind == system.PACKET_SOCKET and self.reading:
+            return system.next_packet(self.fd) or 1
+        return system.MOST_READ if self.file[0].kind == system.DEVICE else room
+
+    def _end_input(self) -> None:
+        self.set_reading(False)
+        self.tell()._got_end()
 
     # Writing
 
     def unsent(self) -> int:
         return 0 if self._output is None else self._output.size
 
+    def is_in_flight(self) -> bool:
+        return not self.is_dropped and system.is_in_flight(self.file)
+
     def transmit(self, data: Any) -> None:
-        if self._dropped:
+        if self.is_dropped:
             return
         sent = 0
         if self._output is None:
             try:
-                sent = system.transmit(self.fd, self._how, data) if self.writer is None else self.writer(data)
+                sent = system.transmit(self.file, data) if self.writer is None else self.writer(data)
             except Exception as error:
                 return self._fail_output(error)
             if sent == len(data):
                 return
-            self._output = WriteQueue()
-        output = self._output
-        output.add(data, sent)
+        self._backlog().add(data, sent)
         self._update()
-        self.tell().on_backlog()
 
-    def transmit_parcel(self, parcel: Any) -> None:
-        self.release()
+    def _backlog(self) -> WriteQueue:
         if self._output is None:
-            self._output = WriteQueue()
-        output = self._output
-        output.add_parcel(parcel)
-        self._update()
-        self.tell().on_backlog()
+            self._output = WriteQueue(self.file[0].kind)
+        output: WriteQueue = self._output
+        return output
+
+    def send_parcel(self, parcel: Any) -> None:
+        """Like `send`, for something that sends itself: see `WriteQueue.add_parcel`."""
+        self.flush_gathered()
+        if self.is_dropped:
+            return
+        try:
+            sent = parcel(0) if self._output is None else -1
+        except OSError as error:
+            return self._fail_output(error)
+        if sent < len(parcel):
+            self._backlog().add_parcel(parcel, sent)
+            self._update()
+            self.tell()._backlog_grew()
 
     def _flush(self, hung_up: bool) -> None:
         output = self._output
+        before = output.size
         try:
-            if output.write_to(self.fd, self._how, self.writer) <= 0:
-                if hung_up:  # A terminal whose other side has gone stays full, and never says EPIPE.
-                    raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
-                return
+            for _ in range(1 if self.may_gather else _WRITES_IN_A_TURN):
+                if output.write_to(self.file, self.writer) <= 0 or not output.size:
+                    break
+            if output.size == before and hung_up:
+                # A terminal whose other side has gone stays full, and never says EPIPE.
+                raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
+            if not output.size:
+                self._output = None
+                if self._ending_output:
+                    system.shut_down(self.fd)
         except Exception as error:
             return self._fail_output(error)
-        if not output.size:
-            self._output = None
-            if self._ending_output:
-                self._shut_down()
         try:
-            self.tell().on_sent()
+            if output.size < before:
+                self.tell()._backlog_shrank()
         finally:
             self._update()  # Last, since the receiver often writes more.
 
@@ -185,41 +158,25 @@ class Connection(Port):
         self._output = self._gathered = None
         self.gathered_size = 0
         self._update()
-        self.tell().on_write_error(error)
+        self.tell()._write_failed(error)
 
     def end_output(self) -> None:
-        self.release()
+        """Raises an OSError if it can tell at once that the peer has gone. The input can still be read."""
+        self.flush_gathered()
         self._ending_output = True
-        if self._output is None and not self._dropped:
-            self._shut_down()
-
-    def _shut_down(self) -> None:
-        try:
-            with borrowed(self.fd) as sock:
-                sock.shutdown(socket.SHUT_WR)
-        except OSError as error:
-            self._fail_output(error)
+        if self._output is None and not self.is_dropped:
+            system.shut_down(self.fd)
 
     def drop(self) -> None:
-        self._dropped, self.reading = True, False
-        self._output = self._gathered = self.reader = self.writer = None
-        self.receiver = NOBODY
-        self._update()
+        self._output = self.reader = self.writer = None
+        system.close_file(self.file, not api.is_inherited(self.engine))
+        Port.drop(self)
 
 
-NOBODY = Receiver()
-
-
-def how_to_transfer(mode: int) -> int:
-    """For a file whose `st_mode` is this."""
-    if system.S_ISSOCK(mode):
-        return system.SOCKET
-    return system.FILE if system.S_ISREG(mode) or system.S_ISBLK(mode) else system.NOWAIT
-
-
-def open_connection(loop: Loop, receiver: Receiver, fd: int, how: int) -> Connection:
+def open_connection(loop: Loop, receiver: Receiver, fd: int, kind: int) -> Connection:
+    """`kind` is what `system.kind_of` would say."""
     connection: Connection = Connection.__new__(Connection)
-    connection._attach(loop, receiver)
-    connection.fd = fd
-    connection._how[0] = how
+    connection._attach_port(loop, receiver, fd)
+    connection.file[0].fd, connection.file[0].kind = fd, kind
+    connection.may_gather = kind == system.STREAM_SOCKET
     return connection

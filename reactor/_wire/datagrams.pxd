@@ -2,7 +2,7 @@ cimport cython
 from reactor._core cimport api
 from reactor._core.api cimport Loop
 from reactor._wire cimport system
-from reactor._wire.connection cimport Port
+from reactor._wire.port cimport Port
 from reactor._wire.wire cimport Receiver
 
 cdef int _OVERHEAD, _READS_IN_A_TURN

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
 from reactor._core.api import Timer
-from reactor._wire.connection import NOBODY, Port
+from reactor._wire.port import Port
 from reactor._wire.wire import Receiver
 
 if TYPE_CHECKING:
@@ -36,10 +36,10 @@ class Datagrams(Port):
     _output_size: int
 
     def work(self) -> None:
-        events = self._take()
+        events = self._events()
         if events & ~api.EPOLLOUT:
             self._read_some()
-        if events & ~api.EPOLLIN and self._output:
+        if events & ~api.EPOLLIN and self._output and not api.is_halted(self.engine):
             self._flush()
 
     def _read_some(self) -> None:
@@ -47,7 +47,7 @@ class Datagrams(Port):
         for _ in range(_READS_IN_A_TURN):
             if not self.reading or not self._read_one():
                 return
-            if not self._sender_changed[0] or not api.may_go_on(self._engine):
+            if not self._sender_changed[0] or not api.may_go_on(self.engine):
                 return
 
     def _read_one(self) -> bool:
@@ -65,9 +65,13 @@ class Datagrams(Port):
         except BlockingIOError:
             return False
         except Exception as error:
-            self.tell().on_read_error(error)
+            self.tell()._read_failed(error)
             return False
-        self.tell().on_datagram(data, self._sender)
+        if not data and not self._is_internet and system.has_hung_up(self.fd):  # Only SOCK_SEQPACKET can.
+            self.set_reading(False)
+            self.tell()._got_end()
+            return False
+        self.tell()._got_datagram(data, self._sender)
         return True
 
     def unsent(self) -> int:
@@ -75,12 +79,12 @@ class Datagrams(Port):
 
     def send_to(self, data: Any, to: Any) -> None:
         """With None for `to`, it goes to the connected peer. A bad address raises."""
-        if self._dropped or self.send_now(data, to):
+        if self.is_dropped or self.send_now(data, to):
             return
         self._output.setdefault(self._lane(to), deque()).append((bytes(data), to))
         self._output_size += len(data) + _OVERHEAD
         self._update()
-        self.tell().on_backlog()
+        self.tell()._backlog_grew()
 
     def send_now(self, data: Any, to: Any) -> bool:
         """Returns False if it would have to wait."""
@@ -97,11 +101,14 @@ class Datagrams(Port):
                 return system.transmit_to(self.fd, data, self._nowhere) >= 0
             if self._is_internet and (to is self._sender or to == self._sender):
                 return system.transmit_to(self.fd, data, self._raw_sender) >= 0
-            self._socket.send(data) if to is None else self._socket.sendto(data, to)
+            if to is None:
+                self._socket.send(data)
+            else:
+                self._socket.sendto(data, to)
         except BlockingIOError:
             return False
         except OSError as error:
-            self.tell().on_write_error(error)
+            self.tell()._write_failed(error)
         return True
 
     def _flush(self) -> None:
@@ -110,17 +117,17 @@ class Datagrams(Port):
             for lane in list(self._output):
                 self._flush_lane(lane)
         except (TypeError, ValueError, OverflowError) as error:  # A queued datagram's address was bad.
-            self.tell().on_write_error(error)
+            self.tell()._write_failed(error)
         finally:
             # A Unix socket that is not connected counts as writable even while its peer is full.
             self._resting = self._output_size == before
             self._rest = min(max(2 * self._rest, _SHORTEST_REST), _LONGEST_REST) if self._resting else 0
             if self._resting:
-                self._retry = self._retry or Timer(self._engine, self._end_rest)
-                self._retry.keep_alive = api.keeps_alive(self)
+                self._retry = self._retry or api.hide(Timer(self.engine, self._end_rest))
+                self._retry.keep_alive = api.keeps_alive(self.watcher)
                 self._retry.start(self._rest)
             self._update()
-        self.tell().on_sent()
+        self.tell()._backlog_shrank()
 
     def _flush_lane(self, lane: str) -> None:
         while queue := self._output.get(lane):
@@ -138,18 +145,15 @@ class Datagrams(Port):
         self._update()
 
     def drop(self) -> None:
-        self._dropped, self.reading = True, False
         self._output, self._output_size = {}, 0
-        if self._retry is not None:
+        if self._retry is not None and not api.is_inherited(self.engine):
             self._retry.stop()
-        self.receiver = NOBODY
-        self._update()
+        Port.drop(self)
 
 
 def open_datagrams(loop: Loop, receiver: Receiver, sock: socket.socket) -> Datagrams:
     datagrams: Datagrams = Datagrams.__new__(Datagrams)
-    datagrams._attach(loop, receiver)
-    datagrams.fd = sock.fileno()
+    datagrams._attach_port(loop, receiver, sock.fileno())
     datagrams._socket, datagrams._output = sock, {}
     datagrams._is_internet = type(sock) is socket.socket and sock.family in (socket.AF_INET, socket.AF_INET6)
     return datagrams

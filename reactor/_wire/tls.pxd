@@ -1,40 +1,45 @@
 cimport cython
 from reactor._core cimport api
-from reactor._core.api cimport Loop
 from reactor._wire.wire cimport Receiver, Wire, frozen
 
-cdef class Tls
-
 cdef Py_ssize_t _RECORD, _SLICE
+cdef object _RECORD_SIZE
 
-@cython.final
-cdef class _Ciphertext(Receiver):
-    cdef Tls _tls
+cdef enum:
+    _SHAKING_HANDS
+    _FLOWING
+    _ENDING
+    _ENDED
 
 @cython.final
 cdef class Tls(Wire):
     cdef Wire below
     cdef object session
-    cdef bint is_secure, was_cut
+    cdef bint was_cut
+    cdef int _input, _output
     cdef object _incoming, _outgoing, _read, _write, _put, _get, _timer, _plain, _failure
     cdef list _backlog
     cdef Py_ssize_t _backlog_size
-    cdef bint _input_over, _end_told, _ending_output, _dropped
 
     cdef begin(self, double timeout, too_slow)
-    cdef feed(self, data)
+    cdef bint is_secure(self) noexcept
     cdef _shake_hands(self)
+    cdef _stop_timer(self)
     @cython.locals(chunks=list, chunk=bytes)
     cdef _decrypt(self)
     cdef _deliver(self)
+    cdef bint deliver_once(self) except -1
+    @cython.locals(room=Py_ssize_t)
+    cdef _hand_over(self, Receiver receiver)
     @cython.locals(count=Py_ssize_t)
-    cdef _fill(self, buffer)
-    cdef _on_cut(self)
+    cdef Py_ssize_t _fill(self, buffer) except -1
+    cdef forget_input(self)
+    cdef _follow_reading(self)
     @cython.locals(size=Py_ssize_t, done=Py_ssize_t)
     cdef Py_ssize_t _encrypt(self, data) except -1
     cdef _push(self)
     cdef _retry_output(self)
     cdef _say_goodbye(self)
 
-@cython.locals(tls=Tls, adapter=_Ciphertext)
+@cython.locals(tls=Tls)
 cdef Tls secure(Wire below, Receiver receiver, context, bint server_side, hostname)

@@ -13,7 +13,8 @@ import socket
 import ssl
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import Context, copy_context
 from functools import partial
 from typing import Any
@@ -300,38 +301,42 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
         return secured
 
     async def _sendfile_native(self, transport: Any, file: Any, offset: int, count: int | None) -> int:
-        sock, was_reading = transport._raw_socket(), transport.is_reading()
-        fd = sock.fileno()
-        transport.pause_reading()
-        owner = self._lend_descriptor(fd, None)
-        try:
-            await transport._flush()
-            return await self.sock_sendfile(sock, file, offset, count, fallback=False)
-        finally:
-            transport._allow_writes()
-            if not transport.is_closing():
-                self._lend_descriptor(fd, owner)
-            if was_reading:
-                transport.resume_reading()
+        with _sending_file(transport):
+            sock = transport._raw_socket()
+            fd = sock.fileno()
+            owner = self._lend_descriptor(fd, None)
+            try:
+                await transport._flush()
+                return await self.sock_sendfile(sock, file, offset, count, fallback=False)
+            finally:
+                if not transport.is_closing():
+                    self._lend_descriptor(fd, owner)
 
     async def _sendfile_fallback(self, transport: Any, file: Any, offset: int, count: int | None) -> int:
-        if offset or file.seekable():
-            file.seek(offset)
-        sent, was_reading = 0, transport.is_reading()
-        transport.pause_reading()
-        try:
-            while size := min(count - sent, _SENDFILE_BLOCK) if count else _SENDFILE_BLOCK:
-                if not (block := await self.run_in_executor(None, file.read, size)):
-                    break
-                transport.write(block)
-                try:
-                    await transport._flush()
-                finally:
-                    transport._allow_writes()
-                sent += len(block)
-            return sent
-        finally:
-            if sent and file.seekable():
-                file.seek(offset + sent)
-            if was_reading:
-                transport.resume_reading()
+        with _sending_file(transport):
+            if offset or file.seekable():
+                file.seek(offset)
+            sent = 0
+            try:
+                while size := min(count - sent, _SENDFILE_BLOCK) if count else _SENDFILE_BLOCK:
+                    if not (block := await self.run_in_executor(None, file.read, size)):
+                        break
+                    await transport._send_block(block)
+                    sent += len(block)
+                return sent
+            finally:
+                if sent and file.seekable():
+                    file.seek(offset + sent)
+
+
+@contextmanager
+def _sending_file(transport: Any) -> Iterator[None]:
+    transport._begin_file()  # First: if it refuses, the file that is being sent must not notice.
+    was_reading = transport.is_reading()
+    transport.pause_reading()
+    try:
+        yield
+    finally:
+        transport._end_file()
+        if was_reading:
+            transport.resume_reading()

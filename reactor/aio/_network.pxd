@@ -2,7 +2,7 @@ cimport cython
 from reactor._core cimport api
 from reactor._wire cimport system
 from reactor._wire.acceptor cimport Acceptor
-from reactor._wire.wire cimport Wire
+from reactor._wire.wire cimport Wire, wire_of
 from reactor.aio._context cimport copy_context, enter_context, exit_context
 from reactor.aio._pipes cimport pipe_transport
 from reactor.aio._sockets cimport Sockets, numeric_family

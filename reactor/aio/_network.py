@@ -22,6 +22,7 @@ from reactor.aio._transports import SocketBase, Transport
 
 if TYPE_CHECKING:
     from reactor._wire import system
+    from reactor._wire.wire import wire_of
     from reactor.aio._context import copy_context, enter_context, exit_context
     from reactor.aio._pipes import pipe_transport
     from reactor.aio._sockets import numeric_family
@@ -36,7 +37,7 @@ _STREAM, _TCP = int(socket.SOCK_STREAM | socket.SOCK_NONBLOCK), int(socket.IPPRO
 
 
 def _owner_of(wire: Wire) -> object:
-    receiver = wire.tell().face()
+    receiver = wire.tell()._face()
     if isinstance(receiver, Transport):
         transport = receiver
         return transport._owner
@@ -88,6 +89,8 @@ class _Serving(Acceptor):
             if not isinstance(error, Exception):
                 raise
             return self._report(protocol, transport, error)
+        if not api.may_go_on(self._engine):
+            return start(transport, None)  # What has been scheduled, as by the factory, comes first.
         try:
             transport._introduce()
         except Exception as error:
@@ -149,8 +152,9 @@ class Network(Sockets):
             self._acceptors.pop(sock).set_accepting(False)
 
     def _serves(self, watcher: Any) -> bool:
-        if isinstance(watcher, Wire):
-            return _owner_of(watcher) is self
+        wire = wire_of(watcher)
+        if wire is not None:
+            return _owner_of(wire) is self
         if isinstance(watcher, _Serving) and watcher.socket in self._acceptors:
             self._stop_accepting(watcher.socket)
         return Sockets._serves(self, watcher)

@@ -1,7 +1,7 @@
 cimport cython
 from reactor._core cimport api
 from reactor._wire cimport system
-from reactor._wire.connection cimport Connection, how_to_transfer, open_connection
+from reactor._wire.connection cimport Connection, open_connection
 from reactor.aio._scheduler cimport Scheduler
 from reactor.aio._transports cimport ByteTransport
 

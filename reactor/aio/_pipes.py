@@ -13,7 +13,7 @@ from reactor.aio._transports import ByteTransport, posing_as
 
 if TYPE_CHECKING:
     from reactor._wire import system
-    from reactor._wire.connection import how_to_transfer, open_connection
+    from reactor._wire.connection import open_connection
 
 _log = logging.getLogger("asyncio")
 
@@ -25,17 +25,17 @@ class PipeBase(ByteTransport):
     def get_extra_info(self, name: str, default: Any = None) -> Any:
         return self._pipe if name == "pipe" else default
 
-    def on_data(self, data: bytes) -> None:
+    def _got_data(self, data: bytes) -> None:
         self._protocol.data_received(data)  # An exception is reported, and leaves the pipe open.
 
-    def on_input_end(self) -> None:
+    def _got_end(self) -> None:
         if self._owner._debugging:
             _log.info("%r was closed by peer", self)
         if self._reads:
             self._owner._soon(self._protocol.eof_received, (), self._context)
         self._lose(BrokenPipeError() if self._wire.unsent() else None)
 
-    def on_read_error(self, error: Exception) -> None:
+    def _read_failed(self, error: Exception) -> None:
         if isinstance(error, OSError) and error.errno != errno.EIO:  # That is a terminal's way to end.
             self._report(error, "Fatal read error on pipe transport")
         self._failed(error, "Fatal read error on pipe transport")
@@ -76,13 +76,10 @@ def pipe_transport(owner: Scheduler, pipe: Any, protocol: Any, reads: bool) -> P
     Kind = ReadPipeTransport if reads else WritePipeTransport
     transport: PipeBase = Kind()
     transport._prepare(owner, protocol, None)
-    transport._wire = connection = open_connection(owner._engine, transport, fd, how_to_transfer(mode))
-    api.bind_in_background(connection, owner._engine)
+    transport._wire = connection = open_connection(owner._engine, transport, fd, system.kind_of(fd))
+    connection.may_gather = False  # Even a socket is shared, where it is a standard stream.
+    api.bind_in_background(connection.watcher, owner._engine)
     if not reads:  # A writer reads only to hear of the other end's close, which a terminal does not announce.
-        connection.reader, transport._paused = _end_of_input, system.S_ISCHR(mode)
-    transport._pipe, transport._reads, transport._has_fd = pipe, reads, True
+        connection.only_hears_end, transport._paused = True, system.S_ISCHR(mode)
+    transport._pipe, transport._reads, transport._fileno, transport._has_fd = pipe, reads, fd, True
     return transport
-
-
-def _end_of_input(most: int) -> bytes:
-    return b""

@@ -19,10 +19,12 @@ cdef class _Waiter(FdWatcher):
 cdef class Sockets(Scheduler):
     cdef dict _read_waiters, _write_waiters
     cdef int _streak
-    cdef int[1] _how
+    cdef system.file[1] _file
 
     @cython.final
     cdef _vet_socket(self, sock)
+    @cython.final
+    cdef system.file *_as_file(self, sock) except NULL
     @cython.final
     cdef bint _is_greedy(self) noexcept
     @cython.final

@@ -40,6 +40,15 @@ def numeric_family(host: Any) -> int:
     return family
 
 
+class _TwoTurns:
+    def __await__(self) -> Any:
+        yield
+        yield
+
+
+_TWO_TURNS = _TwoTurns()
+
+
 class _Waiter(FdWatcher):
     """It stays for one more turn after waking its task, which usually waits for the same socket again."""
 
@@ -73,12 +82,11 @@ class _Waiter(FdWatcher):
 
 class Sockets(Scheduler):
     _streak: int  # Calls since one last yielded.
-    _how: api.Pointer[int]
+    _file: api.Pointer[system.file]
 
     def __cinit__(self) -> None:
         self._read_waiters: dict[int, _Waiter] = {}
         self._write_waiters: dict[int, _Waiter] = {}
-        self._how[0] = system.SOCKET
 
     def _serves(self, watcher: Any) -> bool:
         return isinstance(watcher, _Waiter) and watcher.is_in(self._read_waiters, self._write_waiters)
@@ -88,6 +96,11 @@ class Sockets(Scheduler):
             raise TypeError("Socket cannot be of type SSLSocket")
         if self._debugging and sock.gettimeout() != 0:
             raise ValueError("the socket must be non-blocking")
+
+    def _as_file(self, sock: Any) -> api.Pointer[system.file]:
+        """Good for one call, which must follow at once."""
+        self._file[0].fd, self._file[0].kind = sock.fileno(), system.STREAM_SOCKET
+        return self._file
 
     def _is_greedy(self) -> bool:
         self._streak = (self._streak + 1) % _MOST_WITHOUT_YIELDING
@@ -143,7 +156,7 @@ class Sockets(Scheduler):
         if waiter is None or not waiter.drained or waiter._socket is not sock:
             if self._is_greedy():
                 await asyncio.sleep(0)
-            data = system.receive(sock.fileno(), self._how, n, False)
+            data = system.receive(self._as_file(sock), n, False)
         while data is None:
             waiter = self._wait_for(sock, api.EPOLLIN)
             try:
@@ -151,7 +164,7 @@ class Sockets(Scheduler):
             except BaseException:
                 waiter.retire()
                 raise
-            data = system.receive(sock.fileno(), self._how, n, False)
+            data = system.receive(self._as_file(sock), n, False)
         if waiter is not None:
             waiter.drained = len(data) < n
         return data
@@ -177,7 +190,7 @@ class Sockets(Scheduler):
         self._vet_socket(sock)
         sent = 0
         if type(sock) is _Socket and type(data) is bytes:
-            sent = system.transmit(sock.fileno(), self._how, data)
+            sent = system.transmit(self._as_file(sock), data)
             if sent == len(data):
                 if self._is_greedy():
                     await asyncio.sleep(0)
@@ -204,7 +217,10 @@ class Sockets(Scheduler):
             await asyncio.sleep(_BACKLOG_RETRY)  # A Unix listener is full. epoll will not say when that ends.
         if code in (errno.EINPROGRESS, errno.EINTR):
             if (peer := system.name(sock.fileno(), True)) is not None:
-                return peer  # On loopback it is usually complete already.
+                # On loopback it is usually complete already. Hearing that from epoll would take two turns,
+                # and programs count on being able to cancel in them.
+                await _TWO_TURNS
+                return peer
             await self._until_ready(sock, api.EPOLLOUT)
             if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                 raise OSError(code, f"Connect call failed {address}")

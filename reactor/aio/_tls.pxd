@@ -7,6 +7,7 @@ cdef class TlsBase(ByteTransport):
     cdef Tls _tls
     cdef readonly object _sslcontext  # aiohttp's tests read it.
     cdef object _shutdown_timeout, _shutdown_timer
+    cdef Py_ssize_t _discarded, _most_discarded
     cdef dict _facts
 
 @cython.locals(transport=TlsBase)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _asyncio: Any = asyncio  # The type stubs leave some of its modules out.
 _log = logging.getLogger("asyncio")
+_KERNEL_BUFFERS = 1 << 24
 
 
 class TlsOptions(NamedTuple):
@@ -32,16 +33,18 @@ def _time_limit(name: str, seconds: float | None, default: float) -> float:
 
 
 class TlsBase(ByteTransport):
-    """It closes with a close_notify, and then waits for the peer's, discarding whatever comes before that."""
+    """It closes with a close_notify, and then waits for the peer's, unless the peer goes on sending."""
 
     _below: ByteTransport
     _tls: Tls
     _sslcontext: ssl.SSLContext
     _shutdown_timeout: float
     _shutdown_timer: Any
+    _discarded: int  # Since `close`.
+    _most_discarded: int
     _facts: dict[str, Any] | None
 
-    def on_secured(self) -> None:
+    def _secured(self) -> None:
         session = self._tls.session
         self._facts = {"peercert": session.getpeercert(), "cipher": session.cipher(), "ssl_object": session}
         self._facts["compression"] = session.compression()
@@ -53,7 +56,17 @@ class TlsBase(ByteTransport):
         except BaseException as error:
             self._failed(error, "Fatal error: protocol.connection_made() call failed.")
 
-    def on_input_end(self) -> None:
+    def _got_data(self, data: bytes) -> None:
+        if not self._closing:
+            return ByteTransport._got_data(self, data)
+        # Closing now would reset the connection, and lose our output. And a peer that echoes reads that only
+        # as fast as we read the echo. So this much is discarded, and no more.
+        self._discarded += len(data)
+        if self._discarded > self._most_discarded:
+            self._wire.set_reading(False)
+        self._finish_if_flushed()
+
+    def _got_end(self) -> None:
         self._input_ended = True
         if self._shutdown_timer is not None:
             self._shutdown_timer.cancel()
@@ -65,8 +78,10 @@ class TlsBase(ByteTransport):
         self.close()
         self._finish_if_flushed()
 
-    def on_read_error(self, error: Exception) -> None:
-        self._failed(error, "Fatal error on SSL protocol" if self._tls.is_secure else "SSL handshake failed")
+    def _read_failed(self, error: Exception) -> None:
+        self._failed(
+            error, "Fatal error on SSL protocol" if self._tls.is_secure() else "SSL handshake failed"
+        )
 
     def _takes(self, data: Any) -> bool:
         if self._closing:
@@ -82,13 +97,15 @@ class TlsBase(ByteTransport):
     def close(self) -> None:
         if self._above is not None:
             return ByteTransport.close(self)
-        if self._closing:
+        if self._closing or self._is_handed_to_loop(False):
             return
-        if not self._tls.is_secure:
+        if not self._tls.is_secure():
             return self._lose(None)
         self._closing = True
-        self._wire.release() if self._tls.was_cut else self._wire.end_output()
+        self._tls.forget_input()
+        self._wire.end_output()
         if not self._input_ended and not self._lost:
+            self._most_discarded = self._wire.unsent() + _KERNEL_BUFFERS
             self._wire.set_reading(True)
             self._shutdown_timer = self._owner.call_later(self._shutdown_timeout, self._give_up)
         self._finish_if_flushed()
@@ -97,8 +114,10 @@ class TlsBase(ByteTransport):
         self._lose(TimeoutError("SSL shutdown timed out"))
 
     def _finish_if_flushed(self) -> None:
-        if self._closing and self._input_ended and not self._lost:
-            if isinstance(self._below, TlsBase):
+        if not self._closing or self._lost:
+            return
+        if self._input_ended or (self._discarded and not self._wire.is_in_flight()):
+            if isinstance(self._below, TlsBase) and not self._below._closing:
                 self._below._wire.end_output()
             Transport._finish_if_flushed(self)
 
@@ -114,7 +133,7 @@ class TlsBase(ByteTransport):
             return self._sslcontext
         if self._facts is not None and name in self._facts:
             return self._facts[name]
-        self._wire.release()
+        self._wire.flush_gathered()
         return self._below.get_extra_info(name, default)  # type: ignore[attr-defined]
 
     def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
@@ -145,14 +164,15 @@ def add_tls(
     transport: TlsBase = SSLTransport()
     transport._prepare(below._owner, protocol, below._context)
     transport._wire = transport._tls = secure(below._wire, transport, context, options.server_side, hostname)
-    transport._wire.fd = below._wire.fd
+    transport._fileno, below._paused = below._fileno, False
     transport._low_water, transport._high_water = 131072, 524288
+    transport._wire.limit_gathering(transport._high_water)
     transport._below, transport._sslcontext, transport._shutdown_timeout = below, context, shutdown
     transport._writing_paused, transport._waiter, transport._made = below._writing_paused, waiter, made
     below._above, below._protocol = transport, None
     transport._tls.begin(handshake, ConnectionAbortedError)
     if early:
-        transport._tls.feed(early)
+        transport._tls._got_data(early)
     return transport
 
 

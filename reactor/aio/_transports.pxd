@@ -8,6 +8,7 @@ from reactor.aio._context cimport copy_context, enter_context, exit_context
 from reactor.aio._scheduler cimport Scheduler
 
 cdef object _Buffered, _Socket, _reference
+cdef Py_ssize_t _HIGH_WATER
 
 cdef _as_bytes(data)
 
@@ -16,7 +17,7 @@ cdef class Transport(Receiver):
     cdef Wire _wire
     cdef object _protocol, _context, _waiter, _flushed
     cdef Py_ssize_t _high_water, _low_water
-    cdef int _writes_after_loss
+    cdef int _writes_after_loss, _fileno
     cdef bint _buffered, _made, _closing, _lost, _paused, _writing_paused, _input_ended, _has_fd
     cdef object __weakref__
 
@@ -25,6 +26,8 @@ cdef class Transport(Receiver):
     cdef _settle_waiter(self, error)
     cdef _failed(self, error, str message)
     cdef _tell_protocol(self, str method)
+    @cython.final
+    cdef bint _is_handed_to_loop(self, bint aborting) except -1
     cdef _lose(self, error)
     cpdef _finish(self, error)
     cdef _free(self)
@@ -38,11 +41,11 @@ cdef class ByteTransport(Transport):
     cdef bint _output_ended
 
     cdef bint _takes(self, data) except -1
+    cdef _close_below(self)
     cpdef write(self, data)
 
 cdef class SocketBase(ByteTransport):
     cdef object _socket, _kind, _wrapped, _peername, _sockname, _on_free
-    cdef int _fileno
 
     cpdef _raw_socket(self)
 

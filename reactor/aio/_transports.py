@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _Socket, _reference = socket.socket, weakref.ref
 _log = logging.getLogger("asyncio")
 _LEAVING = (SystemExit, KeyboardInterrupt)
+_HIGH_WATER = 65536
 _QUIET_WRITES = 5  # So many writes to a lost connection pass without a warning.
 _Buffered, _Wrapper = asyncio.BufferedProtocol, asyncio.trsock.TransportSocket  # type: ignore[attr-defined]
 
@@ -47,6 +48,7 @@ class Transport(Receiver):
     _context: Any
     _waiter: Any  # The future of whoever is making it.
     _flushed: Any  # A future that waits for the output to drain. Nothing may be written while it is set.
+    _fileno: int
     _high_water: int
     _low_water: int
     _writes_after_loss: int
@@ -62,7 +64,7 @@ class Transport(Receiver):
     def _prepare(self, owner: Scheduler, protocol: Any, context: Context | None) -> None:
         self._owner = owner
         self._context = copy_context() if context is None else context
-        self._low_water, self._high_water = 16384, 65536
+        self._low_water, self._high_water = 16384, _HIGH_WATER
         self.set_protocol(protocol)
 
     def _introduce(self) -> None:
@@ -77,11 +79,14 @@ class Transport(Receiver):
     def _settle_waiter(self, error: BaseException | None) -> None:
         waiter, self._waiter = self._waiter, None
         if waiter is not None and not waiter.done():
-            waiter.set_result(None) if error is None else waiter.set_exception(error)
+            if error is None:
+                waiter.set_result(None)
+            else:
+                waiter.set_exception(error)
 
     # What the wire says
 
-    def serve(self, wire: Wire) -> None:
+    def _serve_wire(self, wire: Wire) -> None:
         owner = self._owner
         if not owner._may_call():
             wire.hold()
@@ -104,12 +109,12 @@ class Transport(Receiver):
         if started:
             owner._note_duration(self, (api.now(owner._engine) - started) / 1e9)
 
-    def on_backlog(self) -> None:
+    def _backlog_grew(self) -> None:
         if not self._writing_paused and self._wire.unsent() > self._high_water:
             self._writing_paused = True
             self._tell_protocol("pause_writing")
 
-    def on_sent(self) -> None:
+    def _backlog_shrank(self) -> None:
         if self._writing_paused and self._wire.unsent() <= self._low_water:
             self._writing_paused = False
             self._tell_protocol("resume_writing")
@@ -125,10 +130,10 @@ class Transport(Receiver):
         except BaseException as error:
             self._report(error, f"protocol.{method}() failed")
 
-    def on_read_error(self, error: Exception) -> None:
+    def _read_failed(self, error: Exception) -> None:
         self._failed(error, "Fatal read error on socket transport")
 
-    def on_write_error(self, error: Exception) -> None:
+    def _write_failed(self, error: Exception) -> None:
         self._failed(error, "Fatal write error on socket transport")
 
     # Ending
@@ -148,9 +153,9 @@ class Transport(Receiver):
 
     def close(self) -> None:
         """Stops reading, and closes once the output has been flushed."""
-        if not self._closing:
+        if not self._closing and not self._is_handed_to_loop(False):
             self._closing = True
-            self._wire.release()
+            self._wire.flush_gathered()
             self._wire.set_reading(False)
             self._finish_if_flushed()
 
@@ -160,12 +165,18 @@ class Transport(Receiver):
 
     def abort(self) -> None:
         """Closes at once, dropping the output that the kernel has not taken."""
-        self._wire.release()
-        self._lose(None)
+        if not self._is_handed_to_loop(True):
+            self._lose(None)
+
+    def _is_handed_to_loop(self, aborting: bool) -> bool:
+        """A finaliser closes on whichever thread the collector happens to run."""
+        engine = self._owner._engine
+        return api.runs_elsewhere(engine) and api.hand_to_loop(engine, self.abort if aborting else self.close)
 
     def _lose(self, error: BaseException | None) -> None:
         if not self._lost:
             self._lost = self._closing = True
+            self._wire.flush_gathered()  # On asyncio's loop, the kernel would have these already.
             self._wire.drop()
             self._owner._soon(self._finish, (error,), self._context)
 
@@ -225,7 +236,7 @@ class Transport(Receiver):
                 _log.debug("%r resumes reading", self)
 
     def get_write_buffer_size(self) -> int:
-        self._wire.release()
+        self._wire.flush_gathered()
         return self._wire.unsent()
 
     def get_write_buffer_limits(self) -> tuple[int, int]:
@@ -233,12 +244,14 @@ class Transport(Receiver):
 
     def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:
         if high is None:
-            high = 65536 if low is None else 4 * low
+            high = _HIGH_WATER if low is None else 4 * low
         low = high // 4 if low is None else low
         if not high >= low >= 0:
             raise ValueError(f"high ({high!r}) must be >= low ({low!r}) must be >= 0")
+        self._wire.flush_gathered()
         self._low_water, self._high_water = int(min(low, 2**31 - 1)), int(min(high, 2**31 - 1))
-        self.on_backlog()
+        self._wire.limit_gathering(self._high_water)
+        self._backlog_grew()
 
     def __repr__(self) -> str:
         is_closed = self._protocol is None and self._lost
@@ -246,14 +259,14 @@ class Transport(Receiver):
         reading = "polling" if self._wire.reading else "idle"
         unsent = self._wire.unsent() + self._wire.gathered_size
         writing = f"write=<{'polling' if unsent else 'idle'}, bufsize={unsent}>"
-        return f"<{type(self).__name__} {state} fd={self._wire.fd} read={reading} {writing}>"
+        return f"<{type(self).__name__} {state} fd={self._fileno} read={reading} {writing}>"
 
 
 class ByteTransport(Transport):
     _above: ByteTransport | None  # The TLS transport that has taken its wire over.
     _output_ended: bool
 
-    def lend_buffer(self) -> Any:
+    def _lend_buffer(self) -> Any:
         if not self._buffered or self._closing:
             return None
         try:
@@ -264,21 +277,19 @@ class ByteTransport(Transport):
             return self._failed(error, "Fatal error: protocol.get_buffer() call failed.")
         return buffer
 
-    def on_filled(self, count: int) -> None:
+    def _got_filled(self, count: int) -> None:
         try:
             self._protocol.buffer_updated(count)
         except BaseException as error:
             self._failed(error, "Fatal error: protocol.buffer_updated() call failed.")
 
-    def on_data(self, data: bytes) -> None:
-        if self._closing:
-            return  # TLS reads on, for the peer's close_notify.
+    def _got_data(self, data: bytes) -> None:
         try:
             self._protocol.data_received(data)
         except BaseException as error:
             self._failed(error, "Fatal error: protocol.data_received() call failed.")
 
-    def on_input_end(self) -> None:
+    def _got_end(self) -> None:
         self._input_ended = True
         if self._owner._debugging:
             _log.debug("%r received EOF", self)
@@ -309,8 +320,12 @@ class ByteTransport(Transport):
 
     def writelines(self, list_of_data: Any) -> None:
         pieces = [data if type(data) is bytes else _as_bytes(data) for data in list_of_data]
-        for data in [b"".join(pieces)] if sum(map(len, pieces)) <= 65536 else pieces:
-            self.write(data)
+        if not self._wire.may_gather or sum(map(len, pieces)) <= _HIGH_WATER:
+            self.write(b"".join(pieces))
+        elif not (self._closing or self._output_ended or self._flushed is not None) or self._takes(
+            max(pieces, key=len)
+        ):
+            self._wire.send_all(pieces)
 
     def can_write_eof(self) -> bool:
         return True
@@ -320,11 +335,40 @@ class ByteTransport(Transport):
             self._output_ended = True
             self._wire.end_output()
 
+    # Once TLS has taken its wire over, the program may still hold this transport. What it asks goes up.
+
+    def is_reading(self) -> bool:
+        return Transport.is_reading(self) if self._above is None else self._above.is_reading()
+
+    def pause_reading(self) -> None:
+        if self._above is None:
+            Transport.pause_reading(self)
+        else:
+            self._above.pause_reading()
+
+    def resume_reading(self) -> None:
+        if self._above is None:
+            Transport.resume_reading(self)
+        else:
+            self._above.resume_reading()
+
     def close(self) -> None:
-        if self._above is not None:  # The TLS on it ends with no goodbye.
-            self._above._input_ended = self._closing = True
-            return Transport.close(self._above)
-        Transport.close(self)
+        above = self._above
+        if above is None:
+            Transport.close(self)
+        elif not self._is_handed_to_loop(False):
+            self._closing = True
+            above._close_below()
+
+    def _close_below(self) -> None:
+        """The transport beneath this one is closing, so TLS ends with no more goodbyes."""
+        above = self._above
+        self._closing = self._input_ended = True
+        if above is not None:
+            return above._close_below()
+        self._wire.flush_gathered()
+        self._wire.set_reading(False)
+        Transport._finish_if_flushed(self)
 
     def _lose(self, error: BaseException | None) -> None:
         above = self._above
@@ -334,11 +378,9 @@ class ByteTransport(Transport):
             above._lose(error)
 
     async def _flush(self) -> None:
-        """Waits until the kernel has all of the output. Writing is refused until `_allow_writes`."""
-        if self._flushed is not None:
-            raise RuntimeError("unable to write; sendfile is in progress")
-        self._wire.release()
-        if self._lost:
+        """Waits until the kernel has all of the output."""
+        self._wire.flush_gathered()
+        if self._closing:
             raise ConnectionError("Connection is closed by peer")
         self._flushed = self._owner.create_future()
         if self._wire.unsent():
@@ -346,7 +388,19 @@ class ByteTransport(Transport):
         else:
             self._flushed.set_result(None)
 
-    def _allow_writes(self) -> None:
+    def _begin_file(self) -> None:
+        """For `sendfile`. Until `_end_file`, only `_send_block` may write."""
+        if self._flushed is not None:
+            raise RuntimeError("unable to write; sendfile is in progress")
+        self._flushed = self._owner.create_future()
+        self._flushed.set_result(None)
+
+    async def _send_block(self, block: bytes) -> None:
+        if not self._closing:
+            self._wire.send(block)
+        await self._flush()
+
+    def _end_file(self) -> None:
         self._flushed = None
 
 
@@ -357,7 +411,6 @@ class SocketBase(ByteTransport):
     _peername: Any
     _sockname: Any
     _on_free: Any
-    _fileno: int
 
     def _raw_socket(self) -> Any:
         if self._socket is None and self._has_fd:
@@ -369,7 +422,7 @@ class SocketBase(ByteTransport):
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
         if name == "socket":
-            self._wire.release()  # The caller may be about to use the socket directly.
+            self._wire.flush_gathered()  # The caller may be about to use the socket directly.
             if self._wrapped is None:
                 self._wrapped = _Wrapper(self._raw_socket())
             return self._wrapped
@@ -381,7 +434,10 @@ class SocketBase(ByteTransport):
         if self._has_fd:
             self._has_fd = False
             self._owner._forget_transport(self._fileno, self)
-            system.close(self._fileno) if self._socket is None else self._socket.close()
+            if self._socket is None:
+                system.close(self._fileno)
+            else:
+                self._socket.close()
             if self._on_free is not None:
                 self._on_free(self)
 
@@ -390,17 +446,21 @@ class DatagramBase(SocketBase):
     _address: Any
     _datagrams: Datagrams
 
-    def on_datagram(self, data: bytes, sender: Any) -> None:
+    def _got_end(self) -> None:
+        """The peer of a SOCK_SEQPACKET socket has closed it."""
+        self.close()
+
+    def _got_datagram(self, data: bytes, sender: Any) -> None:
         self._protocol.datagram_received(data, sender)
 
-    def on_read_error(self, error: Exception) -> None:
+    def _read_failed(self, error: Exception) -> None:
         if isinstance(error, OSError):
             self._protocol.error_received(error)
         else:
             self._failed(error, "Fatal error on datagram transport")
 
-    def on_write_error(self, error: Exception) -> None:
-        self.on_read_error(error)
+    def _write_failed(self, error: Exception) -> None:
+        self._read_failed(error)
 
     def write(self, data: Any) -> None:
         raise AttributeError("a datagram transport has sendto, and no write")
@@ -453,8 +513,9 @@ def socket_transport(
     """Takes over `sock` or, if that is None, the descriptor of a socket of that `kind`."""
     transport: SocketBase = SocketTransport()
     transport._prepare(owner, protocol, context)
-    transport._wire = connection = open_connection(owner._engine, transport, fd, system.SOCKET)
-    api.bind_in_background(connection, owner._engine)
+    transport._wire = connection = open_connection(owner._engine, transport, fd, system.STREAM_SOCKET)
+    api.bind_in_background(connection.watcher, owner._engine)
+    connection.limit_gathering(_HIGH_WATER)
     if sock is not None and type(sock) is not _Socket:  # It may have a recv and a send of its own.
         connection.reader = partial(_unless_blocked, sock.recv, None)
         connection.writer = partial(_unless_blocked, sock.send, -1)
@@ -469,7 +530,7 @@ def datagram_transport(owner: Scheduler, sock: Any, protocol: Any, address: Any)
     transport: DatagramBase = DatagramTransport()
     transport._prepare(owner, protocol, None)
     transport._wire = transport._datagrams = open_datagrams(owner._engine, transport, sock)
-    api.bind_in_background(transport._wire, owner._engine)
+    api.bind_in_background(transport._wire.watcher, owner._engine)
     transport._socket, transport._fileno, transport._has_fd = sock, sock.fileno(), True
     transport._address = address
     transport._sockname, transport._peername = _name(transport, False), _name(transport, True)

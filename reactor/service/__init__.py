@@ -12,7 +12,7 @@ from reactor.service._listener import Listener
 from reactor.service._path import Path
 from reactor.service._process import Process
 from reactor.service._run_queue import RunQueue, Task
-from reactor.service._stream import Stream
+from reactor.service._stream.stream import Stream
 from reactor.service._tail import Tail
 from reactor.service._threads import Job, run_in_thread
 

@@ -14,7 +14,7 @@ from reactor import WRITE, Io, Loop, Timer
 from reactor._core.api import checked_callback, lookup_pool
 from reactor.service._address import Address, Endpoint, about, disable_nagle, endpoints
 from reactor.service._arguments import time_limit, tls_context
-from reactor.service._stream import Stream
+from reactor.service._stream.stream import Stream
 from reactor.service._threads import Job, run_in_thread
 
 OnConnect = Callable[[Any, BaseException | None], object]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 import socket
@@ -52,7 +53,7 @@ class Datagram(Receiver):
             self._socket = datagram_socket(address, mode, undo)
             self._address = self._socket.getsockname()
             self._datagrams = open_datagrams(loop, self, self._socket)
-            self._datagrams.name = f"datagrams on {self._address!r}"
+            self._datagrams.watcher.name = f"datagrams on {self._address!r}"
             self._datagrams.set_reading(True)
             self._cleanup = undo.pop_all()
         self._open = True
@@ -88,13 +89,16 @@ class Datagram(Receiver):
             check_numeric(to)
         return os.fspath(to) if isinstance(to, os.PathLike) else to
 
-    def on_datagram(self, data: bytes, sender: Any) -> None:
+    def _got_datagram(self, data: bytes, sender: Any) -> None:
         self._on_datagram(self, data, sender)
 
-    def on_read_error(self, error: Exception) -> None:
+    def _got_end(self) -> None:
+        self._tell(ConnectionResetError(errno.ECONNRESET, "the peer has closed its socket"), "receive on")
+
+    def _read_failed(self, error: Exception) -> None:
         self._tell(error, "receive on")
 
-    def on_write_error(self, error: Exception) -> None:
+    def _write_failed(self, error: Exception) -> None:
         self._tell(error, "send from")
 
     def _tell(self, error: Exception, action: str) -> None:
@@ -107,7 +111,7 @@ class Datagram(Receiver):
 
     def close(self) -> None:
         """Closes the socket and removes its file. Datagrams that are still waiting are dropped."""
-        if self._open:
+        if self._open and not api.hand_to_loop(self._loop, self.close):
             self._open = False
             self._datagrams.drop()
             self._cleanup.close()

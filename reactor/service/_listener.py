@@ -14,7 +14,7 @@ from reactor._wire.acceptor import Acceptor
 from reactor.service._address import Address, about
 from reactor.service._arguments import positive, time_limit, tls_context
 from reactor.service._binding import adopt_listening, listen
-from reactor.service._stream import Stream
+from reactor.service._stream.stream import Stream
 
 _BROKEN = (errno.EBADF, errno.EINVAL, errno.ENOTSOCK)
 
@@ -158,7 +158,7 @@ class Listener:
 
     def _admit(self, connection: socket.socket) -> None:
         stream = Stream(self._loop, connection)
-        stream._count_with(self._on_stream_closed)
+        stream._when_gone(self._on_stream_closed)
         self._streams[stream] = False
         if self._max_connections is not None:
             self._watch()

@@ -11,8 +11,8 @@ from subprocess import PIPE
 from typing import Any
 
 from reactor import Child, Loop, Timer
-from reactor._core.api import Plan, checked_callback, start_program
-from reactor.service._stream import Stream
+from reactor._core.api import Plan, checked_callback, must_wait, start_program
+from reactor.service._stream.stream import Stream
 from reactor.service._terminal import stop_reporter
 
 _GROUP_POLL = 0.02  # No event says that a process group has emptied.
@@ -182,15 +182,18 @@ class Process:
         self._report_exit()
 
     def _report_exit(self) -> None:
+        is_complete = False
         try:
-            for stream in (self.stdout, self.stderr, self.terminal):
-                if stream is not None and stream.drain():
+            for stream in filter(None, (self.stdout, self.stderr, self.terminal)):
+                if not must_wait(self._loop) and stream.drain():
                     # If it is still open, a grandchild holds it. Read on, but do not wait for that.
                     stream.keep_alive = False
-        except BaseException:
-            if not self._loop.closed:
+            is_complete = not must_wait(self._loop)
+        finally:
+            if not is_complete and not self._loop.closed:
                 self._loop.call_soon(self._report_exit)  # The rest of the output still comes first.
-            raise
+        if not is_complete:
+            return
         self._reported = True
         if self._terminating:
             self._poll.start(0)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from reactor import Loop, Timer
-from reactor._core.api import checked_callback
+from reactor._core.api import checked_callback, must_wait
 from reactor.service._arguments import duration, positive
 from reactor.service._process import Process
 
@@ -169,6 +169,10 @@ class RunQueue:
         # Tasks that complete at once schedule another step, so the loop gets its turns.
         for _ in range(self._limit - len(self._running)):
             if not self._waiting:
+                break
+            if must_wait(self._loop):
+                if not self._loop.closed:
+                    self._next_step.start(0)
                 break
             task, _ = self._waiting.popitem(last=False)
             self._running[task] = None

@@ -9,6 +9,7 @@ from typing import Any
 import linuxfd
 
 from reactor import Loop
+from reactor._core.api import must_wait
 from reactor.service._arguments import positive
 from reactor.service._inotify import Event
 from reactor.service._route import OUT_OF_REACH, FileWatcher, identity
@@ -124,7 +125,7 @@ class Tail(FileWatcher):
             self._open_newest()
         if self._lines or self._read():
             self._come_back()  # First, so that a callback that raises loses nothing.
-        while self._lines:
+        while self._lines and not must_wait(self._loop):
             self.callback(self, self._lines.popleft())
 
     def _read(self) -> bool:

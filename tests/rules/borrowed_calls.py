@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 # These give a field its first value, for `__init__` or for the function that makes the object.
-CONSTRUCTORS = {"__init__", "__cinit__", "_bind", "_attach", "_prepare", "_open_engine"}
+CONSTRUCTORS = {"__init__", "__cinit__", "_bind", "_attach", "_attach_port", "_prepare", "_open_engine"}
 
 _TOKENS = re.compile(
     r'/\* "(?P<file>[^"]+)":(?P<line>\d+)'

@@ -43,6 +43,9 @@ static void enlist(void)
 static void delist(void *unused)
 {
     (void)unused;
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL); /* Once it is off the list, nobody can tell that it has a signal open. */
     pthread_mutex_lock(&threads_lock);
     if (self.link && (*self.link = self.next))
         self.next->link = self.link;

@@ -73,10 +73,10 @@ class SignalSource:
     def watch(self, watcher: SignalWatcher, in_front: bool) -> None:
         """Starts the watcher, and takes its signal back if `signal.signal` has it."""
         claim = self._claims.by_signal[watcher._signo]
-        is_taken = claim.state.held and watcher._signo in self.by_signal
         exposed, key = None, id(watcher)  # `id` calls audit hooks.
         _kept = claim.stand_in  # Freeing the handler behind that could run any code too.
         with atomically:
+            is_taken = claim.state.held and watcher._signo in self.by_signal
             if not is_taken:
                 wrappers.install()
                 exposed = claim.watch(self.channel)
@@ -101,7 +101,8 @@ class SignalSource:
         del watchers[id(watcher)]
         if not watchers:
             with atomically:
-                if not watchers and self.by_signal.pop(watcher._signo, None) is not None:
+                if not watchers and self.by_signal.get(watcher._signo) is watchers:
+                    del self.by_signal[watcher._signo]
                     claims().by_signal[watcher._signo].unwatch(self.channel)
 
     def _log_reason(self) -> None:

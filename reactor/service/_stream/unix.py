@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from reactor._core.api import descriptor_of
-from reactor._wire.connection import borrowed
+from reactor.service._stream.sockets import borrowed
 
 _MOST_FDS = 253  # In one message. It is the kernel's SCM_MAX_FD.
 _UCRED = struct.Struct("iII")

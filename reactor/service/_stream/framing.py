@@ -15,8 +15,21 @@ class Framer:
         self.separator = separator
         self.size = size
 
-    def take(self, limit: int, unfinished_too: bool) -> bytes | None:
-        """The next piece, if it is all there. A line is cut short at `limit`."""
+    def is_whole(self, data: bytes, limit: int) -> bool:
+        """Whether what has just arrived is one piece as it is, and need not pass through the buffer."""
+        if self.buffer or len(data) > limit:
+            return False
+        if self.separator is None:
+            return not self.size or self.size == len(data)
+        return len(data) >= len(self.separator) and data.find(self.separator) == len(data) - len(
+            self.separator
+        )
+
+    def take(self, limit: int, unfinished_too: bool, is_message: bool) -> bytes | None:
+        """The next piece, if it is all there.
+
+        A line is cut short at `limit`, and so is a chunk that is no message.
+        """
         end = len(self.buffer)
         if self.separator is not None:
             found = self.buffer.find(self.separator, self._searched, limit)
@@ -29,6 +42,8 @@ class Framer:
                 return None
         elif self.size:
             end = self.size if end >= self.size else 0
+        elif not is_message:
+            end = min(end, limit)
         if end == 0:
             return None
         piece = bytes(self.buffer[:end])
