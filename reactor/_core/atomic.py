@@ -7,6 +7,7 @@ these:
 - call a function that is written in Python, as most of `threading`, `enum` and `logging` is;
 - call one that lets go of the GIL, as linuxfd's and most of `os` do;
 - call one that runs pending handlers, such as `signal.signal`, or audit hooks, such as `id`;
+- take a `repr` or format a number, both of which run pending handlers too;
 - drop the last reference to something of the program's.
 
 The collector's finalisers could still run at any allocation, and `atomically` holds those back. The sanitized

@@ -117,7 +117,7 @@ class Claim:
         """Why it would not be blocked even if every thread could be made to."""
         for channel in self.channels:
             if not channel.strategy.blocks:
-                return f"a loop watches it with signals={channel.strategy.name!r}"
+                return f"a loop watches it with signals='{channel.strategy.name}'"  # `!r` runs handlers.
         return _unseen_spawns if self.channels and not self.forbids_guard() else None
 
     def _due_state(self) -> State:

@@ -8,7 +8,7 @@ from reactor._core.signals.info import SignalInfo
 from reactor._core.signals.strategies import STRATEGIES
 
 from libc.stdint cimport uint64_t, uintptr_t
-from libc.stdio cimport FILE, fclose, fopen, fread
+from libc.stdio cimport FILE, fclose, fopen, fread, snprintf
 from libc.stdlib cimport atoi
 from posix.signal cimport sigaddset, sigemptyset
 from posix.stat cimport stat, struct_stat
@@ -158,7 +158,8 @@ def thread_count():
 
 def thread_status(int tid):
     cdef char[8192] text
-    path = b"/proc/self/task/%d/status" % tid
+    cdef char[48] path
+    snprintf(path, sizeof(path), "/proc/self/task/%d/status", tid)  # Python's `%d` runs pending handlers.
     cdef FILE *file = fopen(path, "re")
     if not file:
         return b""
