@@ -62,7 +62,8 @@ async def test_a_subprocess_inherits_no_blocked_signal(strategy):
 
 @pytest.mark.parametrize("strategy", ["signalfd-only"])
 async def test_signalfd_only_warns_of_a_subprocess_that_our_launcher_cannot_start(strategy):
-    with pytest.warns(RuntimeWarning, match="SIGCHLD blocked"):
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, nothing)
+    with pytest.warns(RuntimeWarning, match="SIGTERM blocked"):
         child = await asyncio.create_subprocess_exec("false", preexec_fn=nothing)
     assert await child.wait() == 1 and signal.SIGCHLD not in signal_set("SigCgt")
 

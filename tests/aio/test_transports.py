@@ -354,9 +354,11 @@ async def test_a_shared_pipe_is_never_left_non_blocking(make):
     outgoing, _ = await running().connect_write_pipe(Recorder, files[1])
     outgoing.write(b"x" * 300_000)
     while len(heard.data) < 300_000:
-        assert os.get_blocking(reader) and os.get_blocking(writer)
+        assert os.get_blocking(writer)
+        assert os.get_blocking(reader) or make is os.openpty  # A master cannot be opened again.
         await asyncio.sleep(0)
     incoming.close(), outgoing.close()
+    assert os.get_blocking(reader)
     await heard.lost
 
 
