@@ -32,6 +32,8 @@ cpdef check(Loop loop)
 cpdef check_process(Loop loop)
 cpdef bint must_wait(Loop loop) except -1
 cpdef bint hand_to_loop(Loop loop, call) except -1
+cpdef check_thread(Loop loop)
+cpdef leave_loop(Watcher timer)
 cpdef changed(Loop loop)
 cpdef int64_t now(Loop loop) except? -1
 cpdef prepare_priority(Loop loop, int priority)

@@ -42,7 +42,7 @@ from reactor._core.signals.info import SignalInfo, signal_name, watchable
 from reactor._core.signals.kernel import own_mask
 from reactor._core.signals.pools import JobPool, job_pool, lookup_pool
 from reactor._core.signals.source import SignalWatcher
-from reactor._core.signals.strategies import STRATEGIES, StrategyName, strategy_named
+from reactor._core.signals.strategies import STRATEGIES, StrategyName
 from reactor._core.signals.watcher import Signal
 from reactor._core.timers.clock import Alarm
 from reactor._core.timers.virtual import VirtualClock
@@ -154,6 +154,24 @@ def hand_to_loop(loop: Loop, call: Callable[[], object]) -> bool:
         return False
     loop.call_soon_threadsafe(call)
     return True
+
+
+def check_thread(loop: Loop) -> None:
+    """`check`, for what may be done to a loop that is closed or inherited."""
+    if is_usable(loop):
+        loop._check_use()
+
+
+def is_forked(loop: Loop) -> bool:
+    """`is_inherited`, for plain Python."""
+    return is_inherited(loop)
+
+
+def leave_loop(timer: Watcher) -> None:
+    """`stop`, which a forked child may do too: a timer has nothing in the kernel that the parent would miss."""
+    if timer._active and not timer._loop._inherited():
+        timer._stop()
+    timer._deactivate()
 
 
 def changed(loop: Loop) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVarTuple, Unpack
 
 from reactor._core.attendant import Attendant, ErrorHandler
 from reactor._core.children.table import inherited_ignore
@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from reactor._core.signals.kernel import fork_counter
     from reactor._core.timers.virtual import VirtualClock
     from reactor._core.watcher import checked_callback
+
+_Ts = TypeVarTuple("_Ts")
 
 
 class Loop(LoopState):
@@ -217,12 +219,14 @@ class Loop(LoopState):
 
     # Calls
 
-    def call_soon(self, callback: Callable[..., object], /, *arguments: object) -> Watcher:
+    def call_soon(self, callback: Callable[[Unpack[_Ts]], object], /, *arguments: Unpack[_Ts]) -> Watcher:
         """Calls `callback(*arguments)` on the next turn. `stop()` on the result cancels that."""
         self._check_use()
         return self._call_soon(callback, arguments)
 
-    def call_soon_threadsafe(self, callback: Callable[..., object], /, *arguments: object) -> Watcher:
+    def call_soon_threadsafe(
+        self, callback: Callable[[Unpack[_Ts]], object], /, *arguments: Unpack[_Ts]
+    ) -> Watcher:
         """`call_soon` for any thread."""
         call = self._call_soon(callback, arguments)
         self._waker.wake()
@@ -235,7 +239,9 @@ class Loop(LoopState):
         call._queue_later()  # It keeps the GIL throughout, which is all the locking that other threads need.
         return call
 
-    def call_later(self, delay: float, callback: Callable[..., object], /, *arguments: object) -> Timer:
+    def call_later(
+        self, delay: float, callback: Callable[[Unpack[_Ts]], object], /, *arguments: Unpack[_Ts]
+    ) -> Timer:
         """Calls `callback(*arguments)` after `delay` seconds. Returns the started Timer."""
         timer = Later(self, callback)
         timer._arguments = arguments

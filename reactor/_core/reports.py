@@ -33,12 +33,13 @@ def describe(watchers: list[Watcher]) -> list[WatcherInfo]:
 
 
 def _row(watcher: Watcher) -> WatcherInfo:
+    kind, subject, deadline = watcher._identity()
     return WatcherInfo(
-        kind=type(watcher).__name__,
+        kind=kind,
         name=watcher._name,
-        subject=watcher._subject(),
+        subject=subject,
         state="waiting" if watcher._next is None else "ready",
-        deadline=watcher._due(),
+        deadline=deadline,
         priority=watcher._priority,
         keep_alive=not watcher._background,
     )

@@ -140,10 +140,14 @@ class Watcher(Entry):
     def _due(self) -> float | None:
         return None
 
+    def _identity(self) -> tuple[str, str, float | None]:
+        """Its kind, subject and deadline in reports. A part of something else may speak for the whole."""
+        return type(self).__name__, self._subject(), self._due()
+
     def _label(self) -> str:
         known_as = getattr(self._callback, "__qualname__", "") if self._name is None else repr(self._name)
-        subject = self._subject()
-        return " ".join(filter(None, [type(self).__name__, known_as, subject and f"({subject})"]))
+        kind, subject, _ = self._identity()
+        return " ".join(filter(None, [kind, known_as, subject and f"({subject})"]))
 
     def __repr__(self) -> str:
         return f"<{self._label()}, {'active' if self._active else 'stopped'}{self._outlook()}>"
@@ -231,7 +235,7 @@ class Prepare(Watcher):
     Calls `callback(watcher)` before each wait of the loop, in the order of starting.
     """
 
-    def __init__(self, loop: Loop, callback: Callable[[Any], object]) -> None:
+    def __init__(self, loop: Loop, callback: Callable[[Self], object]) -> None:
         self._setup(loop, callback)
 
     def start(self) -> Self:

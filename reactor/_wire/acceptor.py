@@ -58,6 +58,9 @@ class Acceptor(FdWatcher):
         """After it was deactivated for a while by other means."""
         self.set_accepting(self._wanted)
 
+    def retry_timer(self) -> Timer:
+        return Timer(self._engine, lambda _: self.resume())
+
     def _fire(self) -> None:
         self._accept_some()
 
@@ -92,7 +95,7 @@ class Acceptor(FdWatcher):
     def _back_off(self, error: OSError) -> None:
         """The listener stays readable, so trying again at once would spin."""
         self._deactivate()
-        self._retry = Timer(self._engine, lambda _: self.resume()).start(_RETRY_DELAY)
+        self._retry = self.retry_timer().start(_RETRY_DELAY)
         self._retry.keep_alive = api.keeps_alive(self)
         if not self._in_trouble:
             self._in_trouble = True

@@ -148,6 +148,9 @@ class Connection(Port):
                     system.shut_down(self.fd)
         except Exception as error:
             return self._fail_output(error)
+        # Too many descriptors may be in flight, of which epoll knows nothing.
+        if output.starts_with_parcel():
+            self._rest_if_stuck(output.size == before)
         try:
             if output.size < before:
                 self.tell()._backlog_shrank()

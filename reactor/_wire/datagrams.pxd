@@ -9,13 +9,12 @@ cdef int _OVERHEAD, _READS_IN_A_TURN
 
 @cython.final
 cdef class Datagrams(Port):
-    cdef object _socket, _sender, _retry
+    cdef object _socket, _sender
     cdef dict _output
-    cdef double _rest
     cdef Py_ssize_t _output_size
-    cdef system.address[1] _raw_sender, _nowhere
+    cdef system.address[1] _raw_sender, _raw_asker, _nowhere
     cdef int[1] _sender_changed
-    cdef bint _is_internet
+    cdef bint _is_internet, notes_asked
 
     cdef _read_some(self)
     @cython.locals(data=bytes)

@@ -8,7 +8,6 @@ from collections import deque
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
-from reactor._core.api import Timer
 from reactor._wire.port import Port
 from reactor._wire.wire import Receiver
 
@@ -18,7 +17,15 @@ if TYPE_CHECKING:
 
 _OVERHEAD = 8  # What each queued datagram counts beyond its length, so that empty ones fill a queue too.
 _READS_IN_A_TURN = 32
-_SHORTEST_REST, _LONGEST_REST = 0.001, 0.05
+
+
+class _Asker(tuple[Any, ...]):
+    """A sender's address that also knows which of ours it wrote to, however much later the reply comes."""
+
+    packed: bytes
+
+    def __reduce__(self) -> Any:
+        return tuple, (tuple(self),)
 
 
 class Datagrams(Port):
@@ -26,13 +33,13 @@ class Datagrams(Port):
 
     _socket: Any
     _is_internet: bool
+    notes_asked: bool  # Set it for a socket on every address, which has IP_PKTINFO or IPV6_RECVPKTINFO on.
+    _raw_asker: api.Pointer[system.address]
     _sender: Any  # The latest one. A reply to it needs no parsing, and its next datagram no new tuple.
     _raw_sender: api.Pointer[system.address]
     _nowhere: api.Pointer[system.address]
     _sender_changed: api.Pointer[int]
     _output: dict[str, deque[tuple[bytes, Any]]]  # By lane.
-    _rest: float
-    _retry: Any
     _output_size: int
 
     def work(self) -> None:
@@ -53,11 +60,14 @@ class Datagrams(Port):
     def _read_one(self) -> bool:
         try:
             if self._is_internet:
-                data = system.receive_from(self.fd, self._raw_sender, self._sender_changed)
+                data = system.receive_from(self.fd, self._raw_sender, self._sender_changed, self.notes_asked)
                 if data is None:
                     return False
                 if self._sender_changed[0]:
                     self._sender = system.decode(self._raw_sender)
+                    if self.notes_asked:
+                        self._sender = _Asker(self._sender)
+                        self._sender.packed = system.pack(self._raw_sender)
             else:
                 data, self._sender = self._socket.recvfrom(system.MOST_READ + 1)
                 if len(data) > system.MOST_READ:
@@ -99,6 +109,9 @@ class Datagrams(Port):
         try:
             if self._is_internet and to is None:
                 return system.transmit_to(self.fd, data, self._nowhere) >= 0
+            if self._is_internet and to is not self._sender and type(to) is _Asker:
+                system.unpack(to.packed, self._raw_asker)
+                return system.transmit_to(self.fd, data, self._raw_asker) >= 0
             if self._is_internet and (to is self._sender or to == self._sender):
                 return system.transmit_to(self.fd, data, self._raw_sender) >= 0
             if to is None:
@@ -120,12 +133,7 @@ class Datagrams(Port):
             self.tell()._write_failed(error)
         finally:
             # A Unix socket that is not connected counts as writable even while its peer is full.
-            self._resting = self._output_size == before
-            self._rest = min(max(2 * self._rest, _SHORTEST_REST), _LONGEST_REST) if self._resting else 0
-            if self._resting:
-                self._retry = self._retry or api.hide(Timer(self.engine, self._end_rest))
-                self._retry.keep_alive = api.keeps_alive(self.watcher)
-                self._retry.start(self._rest)
+            self._rest_if_stuck(self._output_size == before)
             self._update()
         self.tell()._backlog_shrank()
 
@@ -140,14 +148,8 @@ class Datagrams(Port):
                 self._output_size += len(data) + _OVERHEAD
                 return
 
-    def _end_rest(self, timer: Timer) -> None:
-        self._resting = False
-        self._update()
-
     def drop(self) -> None:
         self._output, self._output_size = {}, 0
-        if self._retry is not None and not api.is_inherited(self.engine):
-            self._retry.stop()
         Port.drop(self)
 
 

@@ -7,7 +7,11 @@ from reactor._wire.wire cimport Receiver, Wire, WireWatcher
 cdef class Port(Wire):
     cdef int fd
     cdef bint _unpollable, _resting
+    cdef double _rest
+    cdef object _rest_timer
 
+    @cython.final
+    cdef _rest_if_stuck(self, bint is_stuck)
     @cython.final
     @cython.locals(watcher=WireWatcher)
     cdef _attach_port(self, Loop loop, Receiver receiver, int fd)

@@ -5,16 +5,20 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from reactor._core import api
-from reactor._core.api import NotPollableError
+from reactor._core.api import NotPollableError, Timer
 from reactor._wire.wire import Receiver, Wire, WireWatcher
 
 if TYPE_CHECKING:
     from reactor._core.api import Loop
 
+_SHORTEST_REST, _LONGEST_REST = 0.001, 0.05
+
 
 class Port(Wire):
     fd: int
     _resting: bool  # Its output waits for a timer, since epoll cannot say when there is room.
+    _rest: float
+    _rest_timer: Timer | None
     _unpollable: bool  # epoll refuses what is always ready, such as a regular file.
 
     def _attach_port(self, loop: Loop, receiver: Receiver, fd: int) -> None:
@@ -54,6 +58,22 @@ class Port(Wire):
         """`_update`, as a callback."""
         self._update()
 
+    def _rest_if_stuck(self, is_stuck: bool) -> None:
+        """Call after a flush, and before `_update`.
+
+        It is stuck if it took nothing, though epoll said it would.
+        """
+        self._resting = is_stuck and api.is_usable(self.engine) and not self.is_dropped
+        self._rest = min(max(2 * self._rest, _SHORTEST_REST), _LONGEST_REST) if is_stuck else 0
+        if self._resting:
+            self._rest_timer = timer = self._rest_timer or api.hide(Timer(self.engine, self._end_rest))
+            timer.keep_alive = api.keeps_alive(self.watcher)
+            timer.start(self._rest)
+
+    def _end_rest(self, timer: Timer) -> None:
+        self._resting = False
+        self._update()
+
     def _events(self) -> int:
         if not self._unpollable:
             return self.watcher._take()
@@ -73,6 +93,8 @@ class Port(Wire):
     def drop(self) -> None:
         """A subclass forgets its output first."""
         Wire.drop(self)
+        if self._rest_timer is not None and not api.is_inherited(self.engine):
+            self._rest_timer.stop()
         self._update()
         if not api.is_active(self.watcher):
             self.watcher.wire = None  # Or the two would wait for the collector.

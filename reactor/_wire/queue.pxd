@@ -11,6 +11,7 @@ cdef class WriteQueue:
 
     cdef add(self, data, Py_ssize_t sent)
     cdef add_parcel(self, parcel, Py_ssize_t sent)
+    cdef bint starts_with_parcel(self) except -1
     @cython.locals(sent=Py_ssize_t)
     cdef Py_ssize_t write_to(self, system.file *file, writer) except -2
     @cython.locals(size=Py_ssize_t)

@@ -49,6 +49,9 @@ class WriteQueue:
         if sent > 0:  # Then the queue was empty.
             self._forget_sent(sent)
 
+    def starts_with_parcel(self) -> bool:
+        return self.size > 0 and callable(self._pieces[self._first])
+
     def write_to(self, file: Pointer[system.file], writer: Callable[[Any], int] | None) -> int:
         """Makes one system call. Returns how much it took, or -1 if it would block."""
         piece = self._pieces[self._first]

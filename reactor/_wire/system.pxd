@@ -34,5 +34,7 @@ cdef extern from "system.h":
     int mode "rx_mode"(int fd) except -2
     bint is_readable "rx_is_readable"(int fd)
     void disable_nagle "rx_disable_nagle"(int fd)
-    bytes receive_from "rx_receive_from"(int fd, address *sender, int *changed)
+    bytes receive_from "rx_receive_from"(int fd, address *sender, int *changed, bint with_asked)
+    bytes pack "rx_pack"(address *raw)
+    int unpack "rx_unpack"(bytes packed, address *raw) except -2
     Py_ssize_t transmit_to "rx_transmit_to"(int fd, data, address *to) except -2

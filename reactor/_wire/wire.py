@@ -87,6 +87,10 @@ class WireWatcher(FdWatcher):
         wire: Wire = self.wire
         wire.tell()._serve_wire(wire)
 
+    def _identity(self) -> tuple[str, str, float | None]:
+        wire: Wire | None = self.wire
+        return type(self if wire is None else wire.tell()._face()).__name__, self._subject(), None
+
     def _after_callback(self) -> None:
         wire, self.gatherer = self.gatherer, None
         if wire is not None and wire._gathered is not None:

@@ -2,7 +2,10 @@
 
 import math
 import operator
-import ssl
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 
 def positive(name: str, number: int) -> int:
@@ -23,13 +26,15 @@ def time_limit(name: str, seconds: float | None) -> float:
     return math.inf if seconds is None else duration(name, seconds)
 
 
-def tls_context(context: ssl.SSLContext | None, server_side: bool) -> ssl.SSLContext | None:
-    if context is not None and not isinstance(context, ssl.SSLContext):
+def tls_context(context: "SSLContext | None", server_side: bool) -> "SSLContext | None":
+    if context is None:
+        return None
+    import ssl  # Only now, so that a program without TLS does not load OpenSSL.
+
+    if not isinstance(context, ssl.SSLContext):
         raise TypeError(
             f"ssl must be an ssl.SSLContext, such as ssl.create_default_context(), not {context!r}"
         )
-    if context is not None and context.protocol == (
-        ssl.PROTOCOL_TLS_CLIENT if server_side else ssl.PROTOCOL_TLS_SERVER
-    ):
+    if context.protocol == (ssl.PROTOCOL_TLS_CLIENT if server_side else ssl.PROTOCOL_TLS_SERVER):
         raise ValueError(f"ssl is a context for {'clients' if server_side else 'servers'}, which this is not")
     return context

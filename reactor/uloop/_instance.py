@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
-from reactor._core.api import UNTIL_CALLED, StrategyName, prepare_for_child, strategy_named, watchable
+from reactor._core.api import UNTIL_CALLED, StrategyName, prepare_for_child, watchable
 from reactor.uloop._defaults import DefaultSignals
 from reactor.uloop._structs import FdHooks, UloopFd, UloopInterval, UloopProcess, UloopSignal, UloopTimeout
 
@@ -197,10 +197,13 @@ class Uloop(FdHooks):
         self._announce_own_fd()
         return 0
 
+    def _strategy_in_force(self) -> str:
+        return self._strategy or os.environ.get("REACTOR_SIGNALS") or "signalfd"
+
     def _choose_loop(self, signals: StrategyName | None, loop: Loop | None) -> None:
         if signals is not None and loop is not None:
             raise ValueError("give signals or loop, not both: a loop has its strategy already")
-        if (signals is None or signals == strategy_named(self._strategy).name) and (
+        if (signals is None or signals == self._strategy_in_force()) and (
             loop is None or loop is self._engine
         ):
             return

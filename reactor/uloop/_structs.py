@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from reactor._core import api
 from reactor._core.api import HasFileno
@@ -72,7 +72,7 @@ class UloopFd(FdWatcher):
     def __cinit__(self) -> None:
         self._c = self._own
 
-    def __init__(self, *, cb: Callback = None, fd: int | HasFileno = 0) -> None:
+    def __init__(self, *, cb: Callable[[Self, int], object] | None = None, fd: int | HasFileno = 0) -> None:
         self._callback = optional_callback(cb)
         self._c.fd = api.descriptor_of(fd)
 
@@ -174,7 +174,7 @@ class UloopTimeout(Alarm):
     cb = _CB
     _time: int
 
-    def __init__(self, *, cb: Callback = None, time: float | None = None) -> None:
+    def __init__(self, *, cb: Callable[[Self], object] | None = None, time: float | None = None) -> None:
         self._callback = optional_callback(cb)
         self._time = 0 if time is None else api.nanoseconds(time)
 
@@ -205,7 +205,7 @@ class UloopInterval(Alarm):
 
     cb = _CB
 
-    def __init__(self, *, cb: Callback = None, expirations: int = 0) -> None:
+    def __init__(self, *, cb: Callable[[Self], object] | None = None, expirations: int = 0) -> None:
         self._callback = optional_callback(cb)
         self.expirations = expirations
 
@@ -223,7 +223,7 @@ class UloopProcess(ChildWatcher):
     cb = _CB
     _unwatched: set[UloopProcess] | None  # Where it waits in vain, if uloop_handle_sigchld is off.
 
-    def __init__(self, *, cb: Callback = None, pid: int = 0) -> None:
+    def __init__(self, *, cb: Callable[[Self, int], object] | None = None, pid: int = 0) -> None:
         self._callback = optional_callback(cb)
         self.pid = pid
 
@@ -256,7 +256,7 @@ class UloopSignal(SignalWatcher):
 
     cb = _CB
 
-    def __init__(self, *, cb: Callback = None, signo: int = 0) -> None:
+    def __init__(self, *, cb: Callable[[Self], object] | None = None, signo: int = 0) -> None:
         self._callback = optional_callback(cb)
         self.signo = signo
 

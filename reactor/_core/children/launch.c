@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -26,6 +27,7 @@ enum { SET_GROUPS = SYS_setgroups, SET_GID = SYS_setregid, SET_UID = SYS_setreui
 typedef struct {
     const rx_plan *plan;
     int highest_fd; /* Or -1, if the kernel can close a range. */
+    pid_t parent;
     const char *step;
     int error;
 } job;
@@ -110,6 +112,10 @@ static const char *become_program(const job *job)
         return "process_group";
     if (plan->take_terminal && ioctl(0, TIOCSCTTY, 0))
         return "terminal";
+    for (int i = 0; i < plan->limit_count; i++) { /* Before the user changes, who could not raise one. */
+        if (syscall(SYS_prlimit64, 0, plan->limits[i].resource, plan->limits[i].soft_and_hard, NULL))
+            return "rlimits";
+    }
     if (plan->group_count >= 0 && syscall(SET_GROUPS, plan->group_count, plan->groups))
         return "extra_groups";
     if (plan->gid >= 0 && syscall(SET_GID, (gid_t)plan->gid, (gid_t)plan->gid))
@@ -117,6 +123,12 @@ static const char *become_program(const job *job)
     if (plan->uid >= 0 && syscall(SET_UID, (uid_t)plan->uid, (uid_t)plan->uid))
         return "user";
     reset_dispositions(plan);
+    if (plan->death_signal > 0) { /* After the user changes, which would clear it. */
+        if (prctl(PR_SET_PDEATHSIG, (unsigned long)plan->death_signal))
+            return "death_signal";
+        if (getppid() != job->parent && getppid()) /* It died a moment ago. In a new pid namespace we cannot tell. */
+            kill(syscall(SYS_getpid), plan->death_signal);
+    }
     sigprocmask(SIG_SETMASK, &plan->mask, NULL);
     int telling = 0; /* As in a shell, "not here" says less than any other failure. */
     for (char **path = plan->paths; *path; path++) {
@@ -144,7 +156,7 @@ int rx_launch(const rx_plan *plan, const char **step)
     *step = "process";
     if (copying && (job = mmap(NULL, sizeof *job, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) == MAP_FAILED)
         return -errno;
-    *job = (typeof(*job)){.plan = plan, .highest_fd = plan->kept_count >= 0 ? find_highest_fd() : -1};
+    *job = (typeof(*job)){.plan = plan, .parent = getpid(), .highest_fd = plan->kept_count >= 0 ? find_highest_fd() : -1};
 
     enum { STACK = 1 << 16 };
     char *stack = malloc(STACK);

@@ -1,12 +1,16 @@
 """The Python face of launch.c."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, strlen
 from posix.signal cimport sigaddset, sigemptyset, sigset_t
 from posix.types cimport gid_t
 from reactor._core.children.plan cimport Plan
 
 cdef extern from "launch.h" nogil:
+    ctypedef struct rx_limit:
+        int resource
+        uint64_t soft_and_hard[2]
     ctypedef struct rx_plan:
         char **paths
         char **argv
@@ -16,6 +20,8 @@ cdef extern from "launch.h" nogil:
         int *kept
         gid_t *groups
         int kept_count, group_count, process_group, umask
+        rx_limit *limits
+        int limit_count, death_signal
         long long uid, gid
         bint new_session, take_terminal, keep_ignored
         sigset_t mask, defaulted
@@ -75,6 +81,10 @@ def launch(Plan wanted not None):
     plan.groups = <gid_t *>memory(max(plan.group_count, 0) * sizeof(gid_t), alive)
     for index in range(plan.group_count):
         plan.groups[index] = wanted.groups[index]
+    plan.limit_count, plan.death_signal = len(wanted.limits), wanted.death_signal
+    plan.limits = <rx_limit *>memory(plan.limit_count * sizeof(rx_limit), alive)
+    for index in range(plan.limit_count):
+        plan.limits[index].resource, plan.limits[index].soft_and_hard = wanted.limits[index]
     plan.process_group, plan.umask, plan.uid, plan.gid = wanted.process_group, wanted.umask, wanted.uid, wanted.gid
     plan.new_session, plan.take_terminal = wanted.new_session, wanted.take_terminal
     plan.keep_ignored = wanted.defaulted is not None

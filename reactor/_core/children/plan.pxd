@@ -6,10 +6,10 @@ cdef tuple _NAMES
 
 @cython.final
 cdef class Plan:
-    cdef readonly list argv, paths, env, kept, groups, stdio
+    cdef readonly list argv, paths, env, kept, groups, stdio, limits
     cdef readonly bytes program, cwd
     cdef readonly long long uid, gid
-    cdef readonly int process_group, umask
+    cdef readonly int process_group, umask, death_signal
     cdef readonly bint new_session
     cdef public bint take_terminal
     cdef public object mask, defaulted

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
 from reactor._core.io.watcher import HasFileno
+from reactor._core.signals.info import VALID
 
 if TYPE_CHECKING:
     from reactor._core import native as c
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 Text = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Stdio = int | HasFileno | None
 Environment = Mapping[str, str] | Mapping[bytes, bytes]
+Limits = Mapping[int, tuple[int, int]]
 
+_RESOURCES, _UNLIMITED = 16, 0xFFFFFFFFFFFFFFFF
 _DEVNULL, _STDOUT = subprocess.DEVNULL, subprocess.STDOUT
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _NAMES = ("stdin", "stdout", "stderr")
@@ -72,10 +75,21 @@ class Plan:
             self.groups = [_id_of("group", each, grp.getgrnam) for each in extra_groups]
         self.umask = operator.index(umask)
         self.stdio = [-1, -1, -1]
+        self.limits: list[tuple[int, list[int]]] = []
+        self.death_signal = -1
         self._copies: list[int] = []
         self.take_terminal = False  # Makes its stdin its controlling terminal.
         self.mask: Iterable[int] = ()
         self.defaulted: Iterable[int] | None = None  # If given, other ignored signals stay ignored.
+
+    def confine(self, death_signal: int | None, rlimits: Limits | None) -> None:
+        """Takes the two options that Popen lacks."""
+        if death_signal is not None and operator.index(death_signal) not in VALID:
+            raise ValueError(f"death_signal must be a signal or None, not {death_signal!r}")
+        if rlimits is not None and not isinstance(rlimits, Mapping):
+            raise TypeError(f"rlimits must be a dict of resource.RLIMIT_* to (soft, hard), not {rlimits!r}")
+        self.limits = [_limit(which, pair) for which, pair in (rlimits or {}).items()]
+        self.death_signal = -1 if death_signal is None else death_signal
 
     def use_streams(self, streams: Sequence[Stdio]) -> None:
         """Call `close_copies` afterwards, even if this raises."""
@@ -112,6 +126,21 @@ def _encode(text: Text) -> bytes:
     if b"\0" in encoded:
         raise ValueError(f"cannot pass {text!r} to a program: it contains an embedded null byte")
     return encoded
+
+
+def _limit(which: int, pair: tuple[int, int]) -> tuple[int, list[int]]:
+    if not isinstance(which, int) or not 0 <= which < _RESOURCES:
+        raise ValueError(f"a key of rlimits must be one of resource.RLIMIT_*, not {which!r}")
+    if (
+        not isinstance(pair, tuple | list)
+        or len(pair) != 2
+        or not all([isinstance(each, int) for each in pair])
+    ):
+        raise TypeError(f"a value of rlimits must be two integers, (soft, hard), not {pair!r}")
+    soft, hard = [_UNLIMITED if each == -1 else each for each in pair]
+    if not 0 <= soft <= hard <= _UNLIMITED:
+        raise ValueError(f"a limit needs 0 <= soft <= hard, or resource.RLIM_INFINITY, not {pair!r}")
+    return which, [soft, hard]
 
 
 def _variable(name: str | bytes, value: str | bytes) -> bytes:

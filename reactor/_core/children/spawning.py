@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from reactor._core import descriptors
 from reactor._core.children.launcher import launch
-from reactor._core.children.plan import Environment, Plan, Stdio, Text
+from reactor._core.children.plan import Environment, Limits, Plan, Stdio, Text
 from reactor._core.children.watcher import Child, UnobtrusiveChild, prepare_for_child
 from reactor._core.loop import Loop
 
@@ -44,11 +44,14 @@ def spawn(
     group: int | str | None = None,
     extra_groups: Iterable[int | str] | None = None,
     umask: int = -1,
+    death_signal: int | None = None,
+    rlimits: Limits | None = None,
 ) -> Child:
     """Starts a program with no signal blocked or ignored, and returns its started `Child`.
 
     The options are those of `subprocess.Popen`. No shell is involved. A stream is a descriptor, an object
-    with `fileno()`, `subprocess.DEVNULL` or, for stderr, `subprocess.STDOUT`.
+    with `fileno()`, `subprocess.DEVNULL` or, for stderr, `subprocess.STDOUT`. The program gets `death_signal`
+    when the calling thread ends, and `rlimits` maps `resource.RLIMIT_*` to `(soft, hard)`.
     """
     plan = Plan(
         argv,
@@ -62,6 +65,7 @@ def spawn(
         extra_groups=extra_groups,
         umask=umask,
     )
+    plan.confine(death_signal, rlimits)
     return start_program(loop, plan, [stdin, stdout, stderr], on_exit)
 
 

@@ -27,7 +27,7 @@ class Child(ChildWatcher):
     """
 
     def __init__(
-        self, loop: Loop, process: int | Popen[Any], callback: Callable[[Any, int | None], object]
+        self, loop: Loop, process: int | Popen[Any], callback: Callable[[Self, int | None], object]
     ) -> None:
         pid = checked_pid(process.pid if isinstance(process, Popen) else process)
         self._setup(loop, callback)
@@ -98,7 +98,7 @@ class Orphans(Watcher):
     _reaper: Reaper
     _made_subreaper: bool
 
-    def __init__(self, loop: Loop, callback: Callable[[Any, int, int], object]) -> None:
+    def __init__(self, loop: Loop, callback: Callable[[Self, int, int], object]) -> None:
         self._setup(loop, callback)
 
     def start(self, *, subreaper: bool = False) -> Self:

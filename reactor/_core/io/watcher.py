@@ -47,7 +47,7 @@ class Io(FdWatcher):
 
     _events: int
 
-    def __init__(self, loop: Loop, file: int | HasFileno, callback: Callable[[Any, int], object]) -> None:
+    def __init__(self, loop: Loop, file: int | HasFileno, callback: Callable[[Self, int], object]) -> None:
         fd = descriptor_of(file)
         self._setup(loop, callback)
         self._file = file

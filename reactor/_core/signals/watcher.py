@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from reactor._core.signals.info import SignalInfo, watchable
 from reactor._core.signals.source import SignalWatcher
@@ -21,7 +21,7 @@ class Signal(SignalWatcher):
     Calls `callback(watcher, info)` for each delivery of a signal.
     """
 
-    def __init__(self, loop: Loop, signo: int, callback: Callable[[Any, SignalInfo], object]) -> None:
+    def __init__(self, loop: Loop, signo: int, callback: Callable[[Self, SignalInfo], object]) -> None:
         signo = watchable(signo)
         self._setup(loop, callback)
         self._signo = signo

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from reactor._core.timers.clock import Alarm
 
@@ -21,7 +21,7 @@ class Timer(Alarm):
     Calls `callback(timer)` at a deadline, and never before. Times are seconds on `clock`.
     """
 
-    def __init__(self, loop: Loop, callback: Callable[[Any], object], *, clock: int | None = None) -> None:
+    def __init__(self, loop: Loop, callback: Callable[[Self], object], *, clock: int | None = None) -> None:
         if clock is not None and clock not in _CLOCKS:
             raise ValueError(
                 f"clock must be CLOCK_MONOTONIC, CLOCK_BOOTTIME or CLOCK_REALTIME, not {clock!r}"

@@ -28,7 +28,7 @@ cdef enum:  # Of the output
 
 cdef _optional(callback, str name)
 
-cdef class Stream(Receiver):
+cdef class StreamBase(Receiver):
     cdef dict _callbacks
     cdef object _on_handshake, _file, _reader, _on_gone, _error, _linger, _descriptors
     cdef Loop _engine
@@ -44,8 +44,6 @@ cdef class Stream(Receiver):
 
     @cython.final
     cdef Wire _top(self)
-    @cython.final
-    cdef _check_thread(self)
     @cython.final
     cdef bint _is_socket(self) except -1
     cdef _read_with(self, reader, bytes separator, Py_ssize_t size)

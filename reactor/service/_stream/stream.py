@@ -34,6 +34,7 @@ from reactor._wire.connection import Connection
 from reactor._wire.tls import Tls
 from reactor._wire.wire import Receiver, Wire
 from reactor.service._arguments import duration, positive
+from reactor.service._base import Closable
 from reactor.service._stream.framing import Framer
 from reactor.service._stream.idleness import Idleness
 from reactor.service._stream.linger import Linger
@@ -43,7 +44,7 @@ from reactor.service._stream.unix import Credentials, DescriptorReader, Parcel, 
 if TYPE_CHECKING:
     import ssl
 
-    from reactor._core.api import Loop
+    from reactor._core.api import Loop, Watcher
     from reactor._wire import system
     from reactor._wire.connection import open_connection
     from reactor._wire.tls import secure
@@ -69,11 +70,9 @@ def _optional(callback: Any, name: str) -> Any:
     return None if callback is None else checked_callback(callback, name)
 
 
-class Stream(Receiver):
-    """Stream(loop, file)\n--\n
-    Takes over `file`, a descriptor or an object with `fileno()`, and closes it in the end.
-
-    It reads nothing until a `read_*` method is called. Each stays in force until another replaces it.
+class StreamBase(Receiver):
+    """StreamBase(loop, file)\n--\n
+    The compiled part of `Stream`, which can have only one base.
     """
 
     _connection: Connection
@@ -110,11 +109,6 @@ class Stream(Receiver):
     def _top(self) -> Wire:
         """The wire, held for a call on it."""
         return self._wire
-
-    def _check_thread(self) -> None:
-        """Before any change, so that a call which raises has made none."""
-        if api.runs_elsewhere(self._engine) and api.is_usable(self._engine):
-            api.check(self._engine)
 
     def _is_socket(self) -> bool:
         return self._connection.file[0].kind in (system.STREAM_SOCKET, system.PACKET_SOCKET)
@@ -194,7 +188,7 @@ class Stream(Receiver):
 
     def _read_with(self, reader: Any, separator: bytes | None, size: int) -> None:
         checked_callback(reader)
-        self._check_thread()
+        api.check_thread(self._engine)
         self._framer.choose(separator, size)
         self._reader = reader
         self._deliver_soon()
@@ -202,13 +196,13 @@ class Stream(Receiver):
 
     def pause_reading(self) -> None:
         """Delivers nothing more until `resume_reading`, which holds the peer back."""
-        self._check_thread()
+        api.check_thread(self._engine)
         self._paused = True
         self._follow_input()
 
     def resume_reading(self) -> None:
         """Undoes `pause_reading`."""
-        self._check_thread()
+        api.check_thread(self._engine)
         self._paused = False
         self._deliver_soon()
         self._follow_input()
@@ -223,7 +217,7 @@ class Stream(Receiver):
         """
         if self._delivering:
             raise RuntimeError("a stream cannot be drained from its own read callback")
-        self._check_thread()
+        api.check_thread(self._engine)
         return self._drain(not api.is_halted(self._engine))
 
     def _drain(self, heeds_stop: bool) -> bool:
@@ -429,7 +423,7 @@ class Stream(Receiver):
 
     def write_eof(self) -> None:
         """Ends the output once it is flushed. A socket can still be read; anything else closes."""
-        self._check_thread()
+        api.check_thread(self._engine)
         self._refuses_writes = True
         if self._output < _ENDING:
             self._output = _ENDING
@@ -558,7 +552,7 @@ class Stream(Receiver):
     def idle_timeout(self, seconds: float | None) -> None:
         if seconds is not None and not duration("idle_timeout", seconds):
             raise ValueError(f"idle_timeout must be above 0, or None, not {seconds}")
-        self._check_thread()
+        api.check_thread(self._engine)
         idleness, self._idleness = self._idleness, None
         if idleness is not None:
             idleness._stop()
@@ -573,7 +567,7 @@ class Stream(Receiver):
 
     @limit.setter
     def limit(self, limit: int) -> None:
-        self._check_thread()
+        api.check_thread(self._engine)
         self._read_limit = positive("limit", limit)
         self._deliver_soon()
 
@@ -586,26 +580,13 @@ class Stream(Receiver):
     def write_limit(self, limit: int) -> None:
         self._write_limit = positive("write_limit", limit)
 
-    @property
-    def keep_alive(self) -> bool:
-        """Whether `Loop.run` waits for this stream."""
-        return self._connection.watcher.keep_alive
+    def _anchor(self) -> Watcher:
+        return self._connection.watcher
 
-    @keep_alive.setter
-    def keep_alive(self, keep_alive: bool) -> None:
-        self._connection.watcher.keep_alive = keep_alive
-        for part in (self._idleness, self._linger):
+    def _set_keep_alive(self, keep_alive: bool) -> None:
+        for part in (self._connection.watcher, self._idleness, self._linger):
             if part is not None:
                 part.keep_alive = keep_alive
-
-    @property
-    def name(self) -> str | None:
-        """What `Loop.describe` and warnings call this stream."""
-        return self._connection.watcher.name
-
-    @name.setter
-    def name(self, name: str | None) -> None:
-        self._connection.watcher.name = name
 
     @property
     def file(self) -> Any:
@@ -628,3 +609,19 @@ class Stream(Receiver):
     def closed(self) -> bool:
         """Whether its descriptor has been closed."""
         return self._stage == _CLOSED
+
+    def __repr__(self) -> str:
+        if self._connection is None:
+            return f"<{type(self).__name__}, not initialised>"
+        name = "" if self._connection.watcher.name is None else f" {self._connection.watcher.name!r}"
+        state = "closed" if self._stage == _CLOSED else "open" if self._stage == _OPEN else "closing"
+        return f"<{type(self).__name__}{name} on fd {self._connection.fd}, {state}>"
+
+
+class Stream(StreamBase, Closable):
+    """Takes over `file`, a descriptor or an object with `fileno()`, and closes it in the end.
+
+    It reads nothing until a `read_*` method is called. Each stays in force until another replaces it.
+    """
+
+    __slots__ = ()

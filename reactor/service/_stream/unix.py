@@ -13,6 +13,8 @@ from reactor._core.api import descriptor_of
 from reactor.service._stream.sockets import borrowed
 
 _MOST_FDS = 253  # In one message. It is the kernel's SCM_MAX_FD.
+_OTHER_EXTRAS = 1024  # Room for credentials, a security label and a pidfd.
+_SCM_PIDFD = 4
 _UCRED = struct.Struct("iII")
 
 
@@ -62,8 +64,11 @@ class Parcel:
         try:
             with borrowed(self._fd) as sock:
                 sent = sock.sendmsg([self._data[skip:]], rights, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-        except BlockingIOError:
-            return -1
+        except OSError as error:
+            # The second means that more are in flight than we may have open, until the peer takes some.
+            if error.errno in (errno.EAGAIN, errno.ETOOMANYREFS):
+                return -1
+            raise
         _close_all(self._copies)
         return sent
 
@@ -79,12 +84,15 @@ class DescriptorReader:
         room, flags = socket.CMSG_SPACE(4 * _MOST_FDS), socket.MSG_DONTWAIT | socket.MSG_CMSG_CLOEXEC
         try:
             with borrowed(self._fd) as sock:
-                data, extras, result, _ = sock.recvmsg(most, room + socket.CMSG_SPACE(_UCRED.size), flags)
+                data, extras, result, _ = sock.recvmsg(most, room + _OTHER_EXTRAS, flags)
         except BlockingIOError:
             return None
         for level, kind, payload in extras:
             if (level, kind) == (socket.SOL_SOCKET, socket.SCM_RIGHTS):
                 self.fds += array("i", payload)
+            # With SO_PASSPIDFD. It may be an error code.
+            elif (level, kind) == (socket.SOL_SOCKET, _SCM_PIDFD):
+                _close_all([fd for fd in array("i", payload) if fd >= 0])
         if result & socket.MSG_CTRUNC:
             _close_all(self.fds)
             raise OSError(errno.EMFILE, "descriptors that the peer passed were lost: too many open files")

@@ -8,7 +8,7 @@ import errno
 import os
 import re
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
@@ -17,10 +17,12 @@ from weakref import WeakValueDictionary
 import linuxfd
 from linuxfd import inotify_c
 
-from reactor import URGENT, Io, Loop
+from reactor import EDGE, READ, Io, Loop
 from reactor._core.api import hide
 
-MOUNTED = 1 << 32  # No mask of inotify's. The event's name is the mount point.
+MOUNTED = 1 << 32  # No mask of inotify's. The event's name is the mount point, or empty if that is unknown.
+OVERFLOW: int = linuxfd.IN_Q_OVERFLOW
+UNMOUNTED = 0x2000
 
 _HEADER = struct.Struct("iIII")
 _MASK_ADD = 0x20000000
@@ -40,8 +42,13 @@ class Event(NamedTuple):
 Sink = Callable[[list[Event]], None]
 
 
+class WatchLimitError(OSError):
+    """fs.inotify.max_user_watches is reached."""
+
+
 def _explained(code: int | None, path: str) -> OSError:
-    return OSError(code, f"cannot watch {path!r}: {_LIMITS.get(code or 0) or os.strerror(code or 0)}")
+    kind = WatchLimitError if code == errno.ENOSPC else OSError
+    return kind(code, f"cannot watch {path!r}: {_LIMITS.get(code or 0) or os.strerror(code or 0)}")
 
 
 class Inotify:
@@ -52,7 +59,9 @@ class Inotify:
 
     def __init__(self, loop: Loop, purpose: str) -> None:
         self._sinks: set[Sink] = set()
-        self._by_watch: dict[int, list[Sink]] = {}  # A sink is there once for each `add`.
+        # Then by the one name that a sink cares for, so that many files in one folder do not hear of each
+        # other.
+        self._by_watch: dict[int, dict[str | None, Counter[Sink]]] = {}
         self._loop = loop
         with ExitStack() as undo:
             try:
@@ -60,13 +69,13 @@ class Inotify:
             except OSError as error:
                 raise _explained(error.errno, purpose) from None
             self._file = undo.enter_context(open(fd, "rb", buffering=0))
-            events = Io(loop, self._file, self._on_events).start()
-            events.name = "inotify"
-            undo.callback(events.stop)
+            undo.callback(hide(Io(loop, self._file, self._on_events)).start().stop)
             with suppress(FileNotFoundError):  # Without /proc, mounts go unseen.
                 self._table = undo.enter_context(open("/proc/self/mountinfo", "rb", buffering=0))
-                self._mounts = set(self._table.readall().splitlines())
-                undo.callback(hide(Io(loop, self._table, self._on_mounts)).start(URGENT).stop)
+                self._mounts = self._read_mounts()
+                # A change is URGENT only to the first poll, which may be a host's. But the table is always
+                # readable, so each change is also an edge, and that lasts until we take it.
+                undo.callback(hide(Io(loop, self._table, self._on_mounts)).start(READ | EDGE).stop)
             self._cleanup = undo.pop_all()
 
     def leave(self, sink: Sink) -> None:
@@ -75,16 +84,21 @@ class Inotify:
             del _by_loop[id(self._loop)]
             self._cleanup.close()
 
-    def add(self, path: str, mask: int, sink: Sink) -> int:
+    def add(self, path: str, mask: int, name: str | None, sink: Sink) -> int:
         watch: int = _add_watch(self._file.fileno(), os.fsencode(path), mask | _MASK_ADD)
         if watch < 0:
             raise _explained(ctypes.get_errno(), path)
-        self._by_watch.setdefault(watch, []).append(sink)
+        self._by_watch.setdefault(watch, {}).setdefault(name, Counter())[sink] += 1
         return watch
 
-    def remove(self, watch: int, sink: Sink, is_owner: bool) -> None:
+    def remove(self, watch: int, name: str | None, sink: Sink, is_owner: bool) -> None:
         """A forked child shares its parent's watches, so only the owner tells the kernel."""
-        self._by_watch[watch].remove(sink)
+        sinks = self._by_watch[watch][name]
+        sinks[sink] -= 1
+        if not sinks[sink]:
+            del sinks[sink]
+        if not sinks:
+            del self._by_watch[watch][name]
         if not self._by_watch[watch]:
             del self._by_watch[watch]
             if is_owner:
@@ -93,21 +107,36 @@ class Inotify:
 
     def _on_events(self, io: Io, events: int) -> None:
         batches: defaultdict[Sink, list[Event]] = defaultdict(list)
-        data, offset = self._file.read(65536) or b"", 0
+        data, offset = b"", 0
+        with suppress(OSError):  # It is still readable then, so it is tried again.
+            data = self._file.read(65536) or b""
         while offset < len(data):
             watch, mask, _, length = _HEADER.unpack_from(data, offset)
             offset += _HEADER.size + length
             event = Event(watch, mask, os.fsdecode(data[offset - length : offset].rstrip(b"\0")))
-            for sink in self._sinks if mask & linuxfd.IN_Q_OVERFLOW else set(self._by_watch.get(watch, ())):
+            for sink in self._sinks_for(event):
                 batches[sink].append(event)
         for sink, batch in batches.items():
             sink(batch)
 
-    def _on_mounts(self, io: Io, events: int) -> None:
+    def _sinks_for(self, event: Event) -> set[Sink]:
+        if event.mask & OVERFLOW:
+            return self._sinks
+        by_name = self._by_watch.get(event.watch, {})
+        names = by_name if event.mask & UNMOUNTED else (None, event.name)
+        return {sink for name in names for sink in by_name.get(name, ())}
+
+    def _read_mounts(self) -> set[bytes]:
         self._table.seek(0)
-        before, self._mounts = self._mounts, set(self._table.readall().splitlines())
-        batch = [Event(-1, MOUNTED, _mount_point(line)) for line in before ^ self._mounts]
-        for sink in self._sinks:
+        return set(filter(None, self._table.readall().split(b"\n")))  # A carriage return is part of a name.
+
+    def _on_mounts(self, io: Io, events: int) -> None:
+        try:
+            before, self._mounts = self._mounts, self._read_mounts()
+            batch = [Event(-1, MOUNTED, _mount_point(line)) for line in before ^ self._mounts]
+        except OSError:
+            batch = [Event(-1, MOUNTED, "")]
+        for sink in self._sinks if batch else ():
             sink(batch)
 
 

@@ -7,7 +7,7 @@ import socket
 from functools import lru_cache
 from typing import Any
 
-Address = tuple[str, int] | str | bytes | os.PathLike[str]
+Address = tuple[str, int] | tuple[str, int, int, int] | str | bytes | os.PathLike[str]
 Endpoint = tuple[socket.AddressFamily, Any]
 
 
@@ -25,7 +25,14 @@ def endpoints(address: Address, flags: int = 0) -> list[Endpoint]:
     if not 0 <= operator.index(port) <= 0xFFFF:  # getaddrinfo would take it modulo 65536.
         raise ValueError(f"a port is from 0 to 65535, not {port}")
     found = socket.getaddrinfo(host or None, int(port), type=socket.SOCK_STREAM, flags=flags)
-    return [(family, endpoint) for family, _, _, _, endpoint in found]
+    return [(family, _with_scope(endpoint, address[2:])) for family, _, _, _, endpoint in found]
+
+
+def _with_scope(endpoint: Any, flow_and_scope: tuple[int, ...]) -> Any:
+    """An IPv6 address may have its scope as a fourth part, or after a % in its host."""
+    if len(endpoint) == 2 or not flow_and_scope:
+        return endpoint
+    return *endpoint[:2], flow_and_scope[0], (flow_and_scope[1:] or [0])[0] or endpoint[3]
 
 
 def about(error: OSError, action: str, address: Address) -> OSError:
@@ -40,12 +47,13 @@ def disable_nagle(sock: socket.socket) -> None:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def check_numeric(address: Any) -> None:
-    """`sendto` would look a name up, and block the loop."""
+def destination(address: Any) -> Any:
+    """For `sendto`, which would look a name up and block the loop, and which drops a scope that follows a %."""
     if not isinstance(address, tuple) or len(address) < 2 or not isinstance(address[0], str):
         raise TypeError(f"an address is a tuple (host, port), not {address!r}")
     if not (_is_numeric(address[0]) and 0 <= operator.index(address[1]) <= 0xFFFF):
         raise ValueError(f"cannot send to {address!r}: that needs a numeric host, and a port up to 65535")
+    return endpoints(address, socket.AI_NUMERICHOST)[0][1] if "%" in address[0] else address
 
 
 @lru_cache(maxsize=1024)

@@ -1,4 +1,4 @@
-"""Terminals of child processes."""
+"""Warns of children that have been stopped for using our own terminal."""
 
 import logging
 import os

@@ -5,17 +5,18 @@ import os
 import queue
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal, Self, Unpack
 
-from reactor import Loop, Timer
+from reactor import Loop
 from reactor._core.api import checked_callback, must_wait
-from reactor.service._arguments import duration, positive
-from reactor.service._process import Process
+from reactor.service._arguments import positive, time_limit
+from reactor.service._base import Anchored
+from reactor.service._process.process import Process, ProcessOptions
 
 Callback = Callable[["Task"], object]
 
 
-class Task:
+class Task(Anchored):
     """One piece of a RunQueue's work. It holds its place until `complete()`."""
 
     def __init__(
@@ -24,15 +25,16 @@ class Task:
         start: Callback,
         cancel: Callback | None,
         on_done: Callback | None,
-        run_timeout: float,
-        cancel_timeout: float,
+        run_timeout: float | None,
+        cancel_timeout: float | None,
     ) -> None:
         for name, callback in {"start": start, "cancel": cancel or id, "on_done": on_done or id}.items():
             checked_callback(callback, name)
+        super().__init__(owner._loop)
         self._owner, self._start, self._cancel, self._on_done = owner, start, cancel, on_done
-        self._run_timeout = duration("run_timeout", run_timeout)
-        self._cancel_timeout = duration("cancel_timeout", cancel_timeout)
-        self._timer = Timer(owner._loop, self._on_timeout)
+        self._run_timeout = time_limit("run_timeout", run_timeout)
+        self._cancel_timeout = time_limit("cancel_timeout", cancel_timeout)
+        self._deadline = self._timer(self._on_timeout)
         self.state: Literal["waiting", "running", "cancelling", "done"] = "waiting"
         self.cancelled = False
         self.timed_out = False
@@ -42,7 +44,8 @@ class Task:
     def complete(self) -> None:
         """Frees its place. Calling it again does nothing."""
         if self.state != "done":
-            self._timer.stop()
+            self._deadline.stop()
+            self._presence.stop()
             self.state = "done"
             if self._on_done is not None:
                 self._owner._loop.call_soon(self._on_done, self)
@@ -56,12 +59,14 @@ class Task:
         if self.state == "waiting" or self._cancel is None:
             return self.complete()
         self.state = "cancelling"
-        self._timer.start(self._cancel_timeout)
+        self._deadline.start(self._cancel_timeout)
         self._cancel(self)
 
     def _run(self) -> None:
         self.state = "running"
-        self._timer.start(self._run_timeout)  # Even for ever: it keeps the loop running.
+        self._deadline.start(self._run_timeout)
+        self._presence.show()
+        self._follow_keep_alive()
         try:
             self._start(self)
         except Exception as error:
@@ -70,7 +75,27 @@ class Task:
             if self._on_done is None:
                 raise
 
-    def _on_timeout(self, timer: Timer) -> None:
+    def __repr__(self) -> str:
+        return f"<Task {self._about()}, {self.state}>"
+
+    def _about(self) -> str:
+        return (
+            str(getattr(self._start, "__qualname__", ""))
+            if self.process is None
+            else f"pid {self.process.pid}"
+        )
+
+    def _set_keep_alive(self, keep_alive: bool) -> None:
+        super()._set_keep_alive(keep_alive)
+        self._follow_keep_alive()
+
+    def _follow_keep_alive(self) -> None:
+        """A run waits for it only if it waits for its queue too."""
+        self._presence.follow(is_waiting=self._owner.keep_alive)
+        if self.process is not None:
+            self.process.keep_alive = self._presence.keep_alive
+
+    def _on_timeout(self) -> None:
         if self.state == "running":
             self.timed_out = True
             self.cancel()
@@ -78,7 +103,7 @@ class Task:
             self.complete()
 
 
-class RunQueue:
+class RunQueue(Anchored):
     """`on_empty(queue)` is called each time the last task is done."""
 
     def __init__(
@@ -86,14 +111,15 @@ class RunQueue:
         loop: Loop,
         limit: int,
         *,
-        on_empty: Callable[["RunQueue"], object] | None = None,
+        on_empty: Callable[[Self], object] | None = None,
         max_waiting: int = 65536,
     ) -> None:
         self.on_empty = on_empty and checked_callback(on_empty, "on_empty")
-        self._loop, self._limit, self._max_waiting = loop, positive("limit", limit), max_waiting
+        super().__init__(loop)
+        self._limit, self._max_waiting = positive("limit", limit), max_waiting
         self._waiting: OrderedDict[Task, None] = OrderedDict()
         self._running: dict[Task, None] = {}
-        self._next_step = Timer(loop, self._step)
+        self._next_step = self._timer(self._step)
 
     @property
     def running(self) -> int:
@@ -111,14 +137,14 @@ class RunQueue:
         *,
         cancel: Callback | None = None,
         on_done: Callback | None = None,
-        run_timeout: float = math.inf,
-        cancel_timeout: float = 5.0,
+        run_timeout: float | None = math.inf,
+        cancel_timeout: float | None = 5.0,
     ) -> Task:
         """Calls `start(task)` when there is room. After `run_timeout` seconds, the task is cancelled."""
         if len(self._waiting) >= self._max_waiting:
             raise queue.Full(f"{self._max_waiting} tasks are waiting already, which is max_waiting")
         task = Task(self, start, cancel, on_done, run_timeout, cancel_timeout)
-        self._next_step.start(0)
+        self._step_soon()
         self._waiting[task] = None
         return task
 
@@ -128,12 +154,14 @@ class RunQueue:
         *,
         on_start: Callback | None = None,
         on_done: Callback | None = None,
-        run_timeout: float = math.inf,
-        cancel_timeout: float = 5.0,
-        **options: Any,
+        run_timeout: float | None = math.inf,
+        cancel_timeout: float | None = 5.0,
+        **options: Unpack[ProcessOptions],
     ) -> Task:
         """Runs a `Process` with those options. Cancelling terminates it, with `cancel_timeout` to comply."""
-        duration("cancel_timeout", cancel_timeout)
+        if unknown := options.keys() - ProcessOptions.__annotations__.keys():
+            raise TypeError(f"add_process() got an unexpected keyword argument {min(unknown)!r}")
+        time_limit("cancel_timeout", cancel_timeout)
         checked_callback(on_start or id, "on_start")
 
         def start(task: Task) -> None:
@@ -142,6 +170,7 @@ class RunQueue:
                     task.complete()
 
             task.process = Process(self._loop, argv, on_exit, **options)
+            task._follow_keep_alive()
             if on_start is not None:
                 self._loop.call_soon(on_start, task)
 
@@ -158,21 +187,40 @@ class RunQueue:
         for task in [*self._waiting, *self._running]:
             task.cancel()
 
+    def __repr__(self) -> str:
+        return f"<RunQueue, {self._about()}>"
+
+    def _about(self) -> str:
+        return f"{self.running} running and {self.waiting} waiting"
+
+    def _set_keep_alive(self, keep_alive: bool) -> None:
+        super()._set_keep_alive(keep_alive)
+        for task in self._running:
+            task._follow_keep_alive()
+
+    def _step_soon(self) -> None:
+        self._next_step.start(0)
+        self._presence.show()
+        self._presence.follow(is_waiting=True)
+
     def _remove(self, task: Task) -> None:
         self._waiting.pop(task, None)
         self._running.pop(task, None)
-        self._next_step.start(0)
+        self._step_soon()
 
-    def _step(self, timer: Timer) -> None:
-        if not self._waiting and not self._running and self.on_empty is not None:
-            self.on_empty(self)
+    def _step(self) -> None:
+        self._presence.follow(is_waiting=False)  # Between steps, it is the tasks that a run waits for.
+        if not self._waiting and not self._running:
+            self._presence.stop()
+            if self.on_empty is not None:
+                self.on_empty(self)
         # Tasks that complete at once schedule another step, so the loop gets its turns.
         for _ in range(self._limit - len(self._running)):
             if not self._waiting:
                 break
             if must_wait(self._loop):
                 if not self._loop.closed:
-                    self._next_step.start(0)
+                    self._step_soon()
                 break
             task, _ = self._waiting.popitem(last=False)
             self._running[task] = None

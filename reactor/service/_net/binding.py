@@ -1,14 +1,21 @@
 """Makes the sockets of a Listener or a Datagram."""
 
 import errno
+import ipaddress
 import socket
+import struct
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
-from reactor.service._address import Address, Endpoint, about, endpoints
-from reactor.service._socket_file import SocketFile
+from reactor.service._net.address import Address, Endpoint, about, endpoints
+from reactor.service._net.socket_file import SocketFile
 
 _NO_SUCH_FAMILY = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL)
 _PORT_ATTEMPTS = 10
+_IP_PKTINFO = 8
+
+Bind = Callable[[Endpoint], socket.socket]
 
 
 def adopt_listening(listening: socket.socket | int) -> socket.socket:
@@ -35,26 +42,32 @@ def listen(
             return [bind_unix(found[0][1], socket.SOCK_STREAM, backlog, mode, undo)]
         if mode is not None:
             raise ValueError("mode is for the file of a Unix socket, not for TCP")
-        for _ in range(_PORT_ATTEMPTS if found[0][1][1] == 0 else 0):
-            try:
-                return _listen_on_each(found, reuse_port, backlog, undo)
-            except OSError as error:  # The port that the first address got may be taken on another.
-                if error.errno != errno.EADDRINUSE:
-                    raise
-        return _listen_on_each(found, reuse_port, backlog, undo)
+        return _bind_all(found, partial(_listening, backlog=backlog, reuse_port=reuse_port), undo)
     except OSError as error:
         raise about(error, "listen on", address) from None
 
 
-def _listen_on_each(
-    found: list[Endpoint], reuse_port: bool, backlog: int, undo: ExitStack
-) -> list[socket.socket]:
+def _listening(endpoint: Endpoint, backlog: int, reuse_port: bool) -> socket.socket:
+    return socket.create_server(endpoint[1], family=endpoint[0], backlog=backlog, reuse_port=reuse_port)
+
+
+def _bind_all(found: list[Endpoint], bind: Bind, undo: ExitStack) -> list[socket.socket]:
+    for _ in range(_PORT_ATTEMPTS if found[0][1][1] == 0 else 0):
+        try:
+            return _bind_each(found, bind, undo)
+        except OSError as error:  # The port that the first address got may be taken on another.
+            if error.errno != errno.EADDRINUSE:
+                raise
+    return _bind_each(found, bind, undo)
+
+
+def _bind_each(found: list[Endpoint], bind: Bind, undo: ExitStack) -> list[socket.socket]:
     socks: list[socket.socket] = []
     with ExitStack() as made:
         for number, (family, (host, port, *scope)) in enumerate(found, start=1):
             endpoint = host, socks[0].getsockname()[1] if socks else port, *scope
             try:
-                sock = socket.create_server(endpoint, family=family, backlog=backlog, reuse_port=reuse_port)
+                sock = bind((family, endpoint))
             except OSError as error:  # A machine may have IPv6 turned off, and still know its addresses.
                 if error.errno not in _NO_SUCH_FAMILY or (number == len(found) and not socks):
                     raise
@@ -81,10 +94,13 @@ def bind_unix(
     return sock
 
 
-def datagram_socket(
+def datagram_sockets(
     address: Address | socket.socket | int, mode: int | None, undo: ExitStack
-) -> socket.socket:
-    """Binds the first address of the host that this machine has, or takes a socket. `undo` closes it."""
+) -> list[socket.socket]:
+    """Binds the first address of the host that this machine has, or both families for "", or takes a socket.
+
+    `undo` closes them.
+    """
     if mode is not None and isinstance(address, tuple | socket.socket | int):
         raise ValueError("mode is for a socket file that the Datagram makes itself")
     if isinstance(address, socket.socket | int):
@@ -92,27 +108,58 @@ def datagram_socket(
         if sock.type == socket.SOCK_STREAM:
             fd = sock.detach() if isinstance(address, int) else sock.fileno()
             raise ValueError(f"fd {fd} is a stream socket, which needs Stream or Listener")
-        undo.enter_context(sock)
+        socks = [undo.enter_context(sock)]
     else:
         try:
-            sock = _bind_first(endpoints(address, socket.AI_PASSIVE), mode, undo)
+            found = endpoints(address, socket.AI_PASSIVE)
+            if isinstance(address, tuple) and not address[0]:
+                socks = _bind_all(found, partial(_bound_datagram, is_one_family=True), undo)
+            else:
+                socks = [_bind_first(found, mode, undo)]
         except OSError as error:
             raise about(error, "bind to", address) from None
-    sock.setblocking(False)
-    return sock
+    for sock in socks:
+        sock.setblocking(False)
+    return socks
 
 
 def _bind_first(found: list[Endpoint], mode: int | None, undo: ExitStack) -> socket.socket:
-    (family, endpoint), *others = found
-    if family == socket.AF_UNIX:
-        return bind_unix(endpoint, socket.SOCK_DGRAM, None, mode, undo)
+    if found[0][0] == socket.AF_UNIX:
+        return bind_unix(found[0][1], socket.SOCK_DGRAM, None, mode, undo)
     try:
-        with ExitStack() as made:
-            sock = made.enter_context(socket.socket(family, socket.SOCK_DGRAM))
-            sock.bind(endpoint)
-            undo.push(made.pop_all())
-            return sock
+        return undo.enter_context(_bound_datagram(found[0]))
     except OSError as error:
-        if error.errno not in _NO_SUCH_FAMILY or not others:
+        if error.errno not in _NO_SUCH_FAMILY or len(found) == 1:
             raise
-    return _bind_first(others, mode, undo)
+    return _bind_first(found[1:], mode, undo)
+
+
+def _bound_datagram(endpoint: Endpoint, is_one_family: bool = False) -> socket.socket:
+    family, address = endpoint
+    host = ipaddress.ip_address(address[0].partition("%")[0])
+    with ExitStack() as undo:
+        sock = undo.enter_context(socket.socket(family, socket.SOCK_DGRAM))
+        if is_one_family and family == socket.AF_INET6:
+            sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        if host.is_multicast:
+            # A group can have several members here.
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        note_asked(sock, address[0])  # Before a datagram can arrive.
+        sock.bind(address)
+        if host.is_multicast and family == socket.AF_INET:
+            sock.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, host.packed + bytes(4))
+        elif host.is_multicast:
+            sock.setsockopt(
+                socket.IPPROTO_IPV6, socket.IPV6_JOIN_GROUP, host.packed + struct.pack("I", address[3])
+            )
+        undo.pop_all()
+    return sock
+
+
+def note_asked(sock: socket.socket, host: str) -> bool:
+    """On every address, has the kernel tell which one each datagram was sent to. Returns whether it is."""
+    if host == "0.0.0.0":
+        sock.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
+    elif host == "::":
+        sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+    return host in ("0.0.0.0", "::")

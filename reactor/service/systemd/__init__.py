@@ -14,7 +14,7 @@ from typing import Any
 
 from reactor import Loop, Timer
 from reactor._core.api import descriptor_of
-from reactor.service import _manager
+from reactor.service.systemd import _notify_socket
 
 __all__ = [
     "listen_fds",
@@ -29,6 +29,7 @@ __all__ = [
 ]
 
 _FIRST_FD = 3
+_LONGEST_MESSAGE = 4096
 _MOST_FDS = 253  # SCM_MAX_FD.
 
 
@@ -43,24 +44,35 @@ def _send(fields: dict[str, str | int], fds: list[int]) -> bool:
             raise ValueError(f"{name!r} cannot be the name of a field, which is like READY or X_MINE")
         if type(value) is bool or not isinstance(value, str | int):
             raise TypeError(f"{name} must be text or an integer, not {value!r}")
-    address = _manager.variables().get("NOTIFY_SOCKET")
+    address = _notify_socket.variables().get("NOTIFY_SOCKET")
     if not address:
         return False
-    family, kinds, endpoint = _manager.parse_address(address)
-    message = "\n".join(f"{name}={_one_line(value)}" for name, value in fields.items()).encode(
-        errors="replace"
-    )
+    family, kinds, endpoint = _notify_socket.parse_address(address)
+    message = _message(fields)
     rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", fds))] if fds else []
     try:
         if fds and family != socket.AF_UNIX:
             raise OSError("only a Unix socket can carry descriptors")
-        with _manager.connected(family, kinds, endpoint) as sock:
+        with _notify_socket.connected(family, kinds, endpoint) as sock:
             sock.sendmsg([message], rights, socket.MSG_NOSIGNAL)
     except OSError as error:
         # sd_notify(3) advises going on: a service should not fail because its manager did.
         logging.getLogger("reactor").warning("cannot notify systemd at %r: %s", address, error)
         return False
     return True
+
+
+def _message(fields: dict[str, str | int]) -> bytes:
+    """systemd ignores the whole of one that is too long, so a status is shortened to fit."""
+    lines = {name: f"{name}={_one_line(value)}".encode(errors="replace") for name, value in fields.items()}
+    excess = len(b"\n".join(lines.values())) - _LONGEST_MESSAGE
+    if excess > max(len(lines.get("STATUS", b"")) - len("STATUS="), 0):
+        raise ValueError(
+            f"systemd ignores a notification of over {_LONGEST_MESSAGE} bytes, and this is {excess} over"
+        )
+    if excess > 0:
+        lines["STATUS"] = lines["STATUS"][:-excess].decode(errors="ignore").encode()
+    return b"\n".join(lines.values())
 
 
 def _one_line(value: str | int) -> str:
@@ -119,8 +131,8 @@ def start_watchdog(loop: Loop) -> Timer | None:
     microseconds = _number("WATCHDOG_USEC")
     if not microseconds or _number("WATCHDOG_PID") not in (None, os.getpid()):
         return None
-    if address := _manager.variables().get("NOTIFY_SOCKET"):
-        _manager.parse_address(address)  # A bad one raises now, and not out of the loop.
+    if address := _notify_socket.variables().get("NOTIFY_SOCKET"):
+        _notify_socket.parse_address(address)  # A bad one raises now, and not out of the loop.
     timer = Timer(loop, lambda _: notify(WATCHDOG=1))
     timer.name, timer.keep_alive = "systemd watchdog", False
     return timer.start(0, repeat=microseconds / 2e6)
@@ -131,7 +143,7 @@ def listen_fds() -> list[tuple[str, int]]:
     if _number("LISTEN_PID") != os.getpid():
         return []
     fds = range(_FIRST_FD, _FIRST_FD + (_number("LISTEN_FDS") or 0))
-    joined = _manager.variables().get("LISTEN_FDNAMES")
+    joined = _notify_socket.variables().get("LISTEN_FDNAMES")
     names = joined.split(":") if fds and joined is not None else None
     if names is not None and len(names) != len(fds):
         raise ValueError(f"LISTEN_FDNAMES has {len(names)} names for {len(fds)} descriptors")
@@ -140,12 +152,12 @@ def listen_fds() -> list[tuple[str, int]]:
             os.set_inheritable(fd, False)
         except OSError as error:
             raise OSError(error.errno, f"LISTEN_FDS promises fd {fd}, which is not open") from None
-    _manager.forget("LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES")
+    _notify_socket.forget("LISTEN_PID", "LISTEN_FDS", "LISTEN_FDNAMES")
     return list(zip(names or ["unknown"] * len(fds), fds, strict=True))
 
 
 def _number(variable: str) -> int | None:
-    text = _manager.variables().get(variable)
+    text = _notify_socket.variables().get(variable)
     if text is not None and not text.isdecimal():
         raise ValueError(f"{variable}={text!r} is not a number")
     return None if text is None else int(text)

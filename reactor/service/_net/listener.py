@@ -5,16 +5,19 @@ import logging
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack
-from ssl import SSLContext
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from reactor import Loop
-from reactor._core.api import checked_callback
+from reactor import Loop, Timer
+from reactor._core.api import checked_callback, hand_to_loop, hide
 from reactor._wire.acceptor import Acceptor
-from reactor.service._address import Address, about
 from reactor.service._arguments import positive, time_limit, tls_context
-from reactor.service._binding import adopt_listening, listen
+from reactor.service._base import Anchored, Closable
+from reactor.service._net.address import Address, about
+from reactor.service._net.binding import adopt_listening, listen
 from reactor.service._stream.stream import Stream
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
 
 _BROKEN = (errno.EBADF, errno.EINVAL, errno.ENOTSOCK)
 
@@ -26,14 +29,20 @@ def _abort_all(streams: list[Stream]) -> None:
         stream.abort()
 
 
-class _Door(Acceptor):
+class _ListeningSocket(Acceptor):
     """One of a listener's sockets."""
 
     def __init__(self, loop: Loop, sock: socket.socket, listener: "Listener") -> None:
         sock.setblocking(False)
         super().__init__(loop, sock)
         self._listener, self._kind = listener, (sock.family, sock.type | socket.SOCK_NONBLOCK, sock.proto)
-        self.name = f"listener on {sock.getsockname()!r}"
+        hide(self)
+
+    def retry_timer(self) -> Timer:
+        return hide(super().retry_timer())
+
+    def __repr__(self) -> str:
+        return repr(self._listener)
 
     def on_connection(self, fd: int, peer: object) -> None:
         self._listener._admit(socket.socket(*self._kind, fd))
@@ -46,7 +55,7 @@ class _Door(Acceptor):
         _log.warning("%s; will retry", explained)
 
 
-class Listener:
+class Listener(Anchored, Closable):
     """Listens at once, and calls `on_connection(listener, stream)` for each client.
 
     In place of an address it takes a listening socket or descriptor, such as one from systemd. With `ssl`,
@@ -57,16 +66,16 @@ class Listener:
         self,
         loop: Loop,
         address: Address | socket.socket | int,
-        on_connection: Callable[[Any, Stream], object],
+        on_connection: Callable[[Self, Stream], object],
         *,
         max_connections: int | None = None,
         reuse_port: bool = False,
         backlog: int = socket.SOMAXCONN,
-        ssl: SSLContext | None = None,
+        ssl: "SSLContext | None" = None,
         handshake_timeout: float | None = 10.0,
         mode: int | None = None,
     ) -> None:
-        self._loop = loop
+        super().__init__(loop)
         self._on_connection = checked_callback(on_connection, "on_connection")
         self._max_connections = max_connections
         if max_connections is not None:
@@ -84,9 +93,10 @@ class Listener:
             else:
                 raise ValueError("mode is for a socket file that the listener makes itself")
             self._addresses = [sock.getsockname() for sock in socks]
-            self._doors = [_Door(loop, sock, self) for sock in socks]
-            undo.callback(self._shut_doors)
-            self._watch()
+            self._acceptors = [_ListeningSocket(loop, sock, self) for sock in socks]
+            undo.callback(self._stop_accepting)
+            self._presence.show()
+            self._follow_room()
             self._cleanup = undo.pop_all()
 
     @property
@@ -106,22 +116,26 @@ class Listener:
 
     def pause(self) -> None:
         """Leaves new clients waiting in the kernel's backlog."""
+        self._check_thread()
         self._paused = True
-        self._watch()
+        self._follow_room()
 
     def resume(self) -> None:
         """Undoes `pause`."""
+        self._check_thread()
         self._paused = False
-        self._watch()
+        self._follow_room()
 
     def close(self) -> None:
         """Stops listening and removes its socket file. The streams that it has handed over stay open."""
+        if hand_to_loop(self._loop, self.close):
+            return
         self._cleanup.close()
         for stream in [stream for stream, handed_over in self._streams.items() if not handed_over]:
             stream.abort()
 
     def close_connections(
-        self, abort_after: float | None = None, on_closed: Callable[[Any], object] | None = None
+        self, abort_after: float | None = None, on_closed: Callable[[Self], object] | None = None
     ) -> None:
         """Closes each stream once its output is flushed, and aborts those left after `abort_after` seconds.
 
@@ -130,38 +144,40 @@ class Listener:
         delay = time_limit("abort_after", abort_after)
         self._on_empty += [] if on_closed is None else [checked_callback(on_closed, "on_closed")]
         streams = list(self._streams)
-        deadline = self._loop.call_later(delay, _abort_all, streams)
-        deadline.name = "closing connections"
+        deadline = self._timer(lambda: _abort_all(streams)).start(delay)
+        deadline.keep_alive = self.keep_alive
         self._on_empty.append(lambda _: deadline.stop())
         for stream in streams:
-            stream.close() if self._streams[stream] else stream.abort()
+            if self._streams[stream]:
+                stream.close()
+            else:
+                stream.abort()
         self._tell_if_empty()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def _about(self) -> str:
+        return repr(self.address)
 
     def __repr__(self) -> str:
         return f"<Listener on {self.address!r}, {self.connections} connections>"
 
-    def _watch(self) -> None:
+    def _follow_room(self) -> None:
         """At the cap, clients wait in the kernel's backlog."""
         full = self._max_connections is not None and len(self._streams) >= self._max_connections
-        for door in self._doors:
-            door.set_accepting(not full and not self._paused)
+        self._presence.follow(is_waiting=not full and not self._paused)
+        for acceptor in self._acceptors:
+            acceptor.set_accepting(not full and not self._paused)
 
-    def _shut_doors(self) -> None:
-        while self._doors:
-            self._doors.pop().set_accepting(False)
+    def _stop_accepting(self) -> None:
+        while self._acceptors:
+            self._acceptors.pop().set_accepting(False)
+        self._leave()
 
     def _admit(self, connection: socket.socket) -> None:
         stream = Stream(self._loop, connection)
         stream._when_gone(self._on_stream_closed)
         self._streams[stream] = False
         if self._max_connections is not None:
-            self._watch()
+            self._follow_room()
         if self._ssl is None:
             self._hand_over(stream, None)
         else:
@@ -179,7 +195,7 @@ class Listener:
 
     def _on_stream_closed(self, stream: Stream) -> None:
         del self._streams[stream]
-        self._watch()
+        self._follow_room()
         self._tell_if_empty()
 
     def _tell_if_empty(self) -> None:

@@ -1,0 +1,152 @@
+"""One open file of a Tail, cut into lines."""
+
+import errno
+import os
+import stat
+
+from reactor.service._files.position import Digest, Mark
+from reactor.service._files.watcher import ABSENT, Key, identity
+
+_CHUNK = 1 << 16
+_REMEMBERED = 1024  # So many first and last bytes show a truncation, even if the file has grown again since.
+
+
+class TruncatedError(Exception):
+    """What was read of the file is no longer there."""
+
+
+class LogFile:
+    identity: tuple[int, int]
+    modified: int  # Its time of writing, when it was last seen to be intact.
+
+    def __init__(self, fd: int, limit: int) -> None:
+        self._file, self.fd, self._limit = open(fd, "rb", buffering=0), fd, limit  # noqa: SIM115
+        self.watch: Key | None = None
+        self._buffer = bytearray()  # Read, and not yet taken. It ends at `_offset`.
+        self._searched = 0  # How much of it has no newline.
+        self._is_complete = False  # Nothing will be added to its last line.
+        self._offset = 0
+        self._first = b""
+        self._last_read = self._last_taken = b""  # What comes before the buffer's end, and before its start.
+        self._first_digest: Digest | None = None
+
+    @classmethod
+    def open(cls, path: str, limit: int) -> "LogFile | None":
+        """None if there is no regular file there."""
+        try:
+            if not stat.S_ISREG(os.stat(path).st_mode):
+                return None
+            file = cls(os.open(path, os.O_RDONLY | os.O_NONBLOCK), limit)
+        except OSError as error:
+            if error.errno in (*ABSENT, errno.EISDIR):
+                return None
+            raise
+        try:
+            found = os.fstat(file.fd)
+            file.identity, file.modified = identity(found), found.st_mtime_ns
+            file.has_data()
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def close(self) -> None:
+        self._file.close()
+
+    def has_data(self) -> bool:
+        """This learns its first bytes early, so that a copy of it can be recognised even before it is read."""
+        if not self._first:
+            self._first = os.pread(self.fd, _REMEMBERED, 0)
+        return bool(self._first)
+
+    # Places
+
+    def mark(self) -> Mark:
+        """Just after what has been taken."""
+        if self._first_digest is None or self._first_digest.length != len(self._first):
+            self._first_digest = Digest.of(self._first)
+        last = Digest.of(self._last_taken[-_REMEMBERED:])
+        return Mark(self.identity[1], self._offset - len(self._buffer), self._first_digest, last)
+
+    def go_to(self, offset: int) -> None:
+        start = max(offset - _REMEMBERED, 0)
+        last, first = os.pread(self.fd, offset - start, start), os.pread(self.fd, _REMEMBERED, 0)
+        self._offset, self._first, self._first_digest = offset, first, None
+        self._last_read = self._last_taken = last
+        self._buffer.clear()
+        self._searched, self._is_complete = 0, False
+
+    def skip(self, size: int) -> None:
+        """Passes over the whole lines in the first `size` bytes."""
+        start = max(size - self._limit, 0)
+        self.go_to(start + os.pread(self.fd, size - start, start).rfind(b"\n") + 1)
+
+    def start_again(self) -> None:
+        """After a truncation. If all before the offset is a hole now, the writer has kept its place."""
+        is_hole = self._last_read and os.pread(self.fd, 1, self._offset - 1) == b"\0"
+        self.go_to(self._offset if is_hole and os.pread(self.fd, 1, 0) == b"\0" else 0)
+
+    # Lines
+
+    def read(self) -> bool:
+        """Reads one chunk. Returns False at the end of the file. Take all that can be taken first."""
+        known, modified = len(self._last_read), os.fstat(self.fd).st_mtime_ns
+        data = os.pread(self.fd, known + _CHUNK, self._offset - known)
+        first = os.pread(self.fd, _REMEMBERED, 0)
+        is_emptied = self._last_read.strip(b"\0") and not data[:known].strip(b"\0")
+        if is_emptied or not (_is_still(self._last_read, data) and _is_still(self._first, first)):
+            raise TruncatedError
+        if not first.startswith(self._first):
+            self._first_digest = None
+        self._first, self.modified, new = first, modified, data[known:]
+        if new.startswith(b"\0") and self._pass_hole(new):
+            return True
+        self._offset, self._last_read = self._offset + len(new), data[-_REMEMBERED:]
+        self._buffer += new
+        self._is_complete &= not new
+        return bool(new)
+
+    def _pass_hole(self, new: bytes) -> bool:
+        """A writer without O_APPEND leaves a hole after a truncation. Zeros in the text itself are kept."""
+        try:
+            data_at = os.lseek(self.fd, self._offset, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno != errno.ENXIO:
+                raise
+            data_at = self._offset + len(new)  # It is a hole to the end.
+        if data_at == self._offset and self._last_read.strip(b"\0"):
+            return False
+        if self._buffer.strip(b"\0"):  # An unfinished line comes before the hole.
+            return self.finish_line()
+        self.go_to(max(data_at, self._offset + len(new) - len(new.lstrip(b"\0"))))
+        return True
+
+    def finish_line(self) -> bool:
+        """Lets an unfinished line be taken as it is. Returns whether there is one."""
+        self._is_complete = bool(self._buffer)
+        return self._is_complete
+
+    def has_line(self) -> bool:
+        return self._line_end() > 0
+
+    def _line_end(self) -> int:
+        end = self._buffer.find(b"\n", self._searched, self._limit) + 1
+        if not end and (self._is_complete or len(self._buffer) >= self._limit):
+            return min(len(self._buffer), self._limit)
+        if not end:
+            self._searched = len(self._buffer)
+        return end
+
+    def take_line(self) -> bytes | None:
+        if not (end := self._line_end()):
+            return None
+        line = self._last_taken = bytes(self._buffer[:end])
+        del self._buffer[:end]
+        self._searched = 0
+        return line
+
+
+def _is_still(before: bytes, now: bytes) -> bool:
+    """Punching out old blocks turns the start of the bytes to zeros, and moves nothing."""
+    now = now[: len(before)]
+    return now == before or (len(now) == len(before) and before.endswith(now.lstrip(b"\0")))

@@ -1,0 +1,1 @@
+"""Addresses, binding, socket files, connect, Listener and Datagram."""

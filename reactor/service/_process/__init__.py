@@ -1,0 +1,1 @@
+"""Process and its terminal, ProcessExit and RunQueue."""
