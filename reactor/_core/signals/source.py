@@ -73,10 +73,11 @@ class SignalSource:
     def watch(self, watcher: SignalWatcher, in_front: bool) -> None:
         """Starts the watcher, and takes its signal back if `signal.signal` has it."""
         claim = self._claims.by_signal[watcher._signo]
-        is_taken = claim.state.held and watcher._signo in self.by_signal
         exposed, key = None, id(watcher)  # `id` calls audit hooks.
-        _kept = claim.stand_in  # Freeing the handler behind that could run any code too.
         with atomically:
+            # Not before this: entering may run a finaliser, which stops the signal's last watcher.
+            is_taken = claim.state.held and watcher._signo in self.by_signal
+            _kept = claim.stand_in  # Freeing the handler behind that could run any code.
             if not is_taken:
                 wrappers.install()
                 exposed = claim.watch(self.channel)
