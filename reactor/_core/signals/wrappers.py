@@ -132,9 +132,13 @@ def _pthread_sigmask(plain: Plain, /, *arguments: Any, **options: Any) -> Any:
     how = operator.index(arguments[0])
     if how not in (signal.SIG_BLOCK, signal.SIG_UNBLOCK, signal.SIG_SETMASK):
         return plain(*arguments)
-    given = list(arguments[1])
-    plain(signal.SIG_BLOCK, [each for each in given if not hasattr(each, "__index__") or each not in VALID])
-    signals, own = set(map(operator.index, given)), kernel.own_mask()
+    signals = set()
+    for signo in map(operator.index, arguments[1]):
+        if signo in VALID:
+            signals.add(signo)
+        else:
+            plain(signal.SIG_BLOCK, [signo])  # For its error, or its warning.
+    own = kernel.own_mask()
     if how == signal.SIG_BLOCK:
         signals = own | signals
     elif how == signal.SIG_UNBLOCK:
@@ -201,6 +205,9 @@ def _change_dumping(plain: Plain, /, *arguments: Any, **options: Any) -> Any:
     claim = _claim_of(arguments[0] if arguments else options.get("signum"))
     if claim is None or not claim.state.held:
         return plain(*arguments, **options)
+    result = plain(*arguments, **options)
+    with atomically:
+        claim.settle()
     if plain.__name__ == "register":
         warnings.warn(
             f"faulthandler will not dump on {claim.name}, which reactor holds: "
@@ -208,9 +215,6 @@ def _change_dumping(plain: Plain, /, *arguments: Any, **options: Any) -> Any:
             RuntimeWarning,
             stacklevel=1,
         )
-    result = plain(*arguments, **options)
-    with atomically:
-        claim.settle()
     return result
 
 
