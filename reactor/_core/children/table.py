@@ -219,13 +219,16 @@ class _InheritedIgnore:
 
     def suspend(self) -> None:
         self._open_loops += 1
-        if self._open_loops == 1 and self._is_unchanged() and is_ignored(signal.SIGCHLD):
-            set_ignored(signal.SIGCHLD, False)
+        self.settle()
 
     def resume(self) -> None:
         self._open_loops -= 1
-        if not self._open_loops and self._is_unchanged() and not program_handles(signal.SIGCHLD):
-            set_ignored(signal.SIGCHLD, True)
+        self.settle()
+
+    def settle(self) -> None:
+        """It cannot change a SIGCHLD that is held, so call it again when a hold has ended."""
+        if self._is_unchanged() and (is_ignored(signal.SIGCHLD) or not program_handles(signal.SIGCHLD)):
+            set_ignored(signal.SIGCHLD, not self._open_loops)
 
     def _is_unchanged(self) -> bool:
         return self._was_inherited and programs_handler(plain_getsignal(signal.SIGCHLD)) == signal.SIG_IGN

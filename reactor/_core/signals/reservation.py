@@ -6,6 +6,7 @@ This is compiled for atomicity: no KeyboardInterrupt can leave a reservation hal
 import signal
 from typing import TYPE_CHECKING, Self
 
+from reactor._core.children.table import inherited_ignore
 from reactor._core.signals import wrappers
 from reactor._core.signals.claims import Claim, claims, is_ignored, program_handles
 from reactor._core.signals.info import watchable
@@ -31,6 +32,7 @@ class Reservation:
         with atomically:
             while self._claims and self._table is claims():  # A forked child has no reservations.
                 self._claims.pop().release()
+        inherited_ignore.settle()
 
     def __enter__(self) -> Self:
         return self
