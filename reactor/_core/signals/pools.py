@@ -3,10 +3,10 @@
 import os
 import signal
 import threading
+from _queue import SimpleQueue  # gevent replaces the one in `queue`, even if it leaves threads alone.
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cache, partial
-from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from reactor._core.signals import kernel
@@ -32,6 +32,7 @@ class JobPool(ThreadPoolExecutor):
 
     def __init__(self, name: str) -> None:
         super().__init__(thread_name_prefix=name, initializer=kernel.park, initargs=(True,))
+        self._work_queue = SimpleQueue()
 
     def submit(self, function: Callable[..., _T], /, *arguments: Any, **options: Any) -> Future[_T]:
         _require_real_threads("run a job on a thread")
