@@ -5,6 +5,7 @@ import pytest
 import reactor
 from tests.helpers import STRATEGIES
 from tests.isolation import pytest_runtest_protocol, pytest_sessionstart  # noqa: F401
+from tests.skips import pytest_collectreport, pytest_runtest_logreport  # noqa: F401
 
 
 @pytest.fixture
