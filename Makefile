@@ -5,7 +5,7 @@ DECLARATIONS := $(shell find reactor -name '*.pxd')
 COMPILED := $(DECLARATIONS) $(wildcard $(DECLARATIONS:.pxd=.py)) \
 	$(shell find reactor -name '*.pyx' -o -name '*.[ch]')
 
-.PHONY: run test test-engine test-faces lint bench soak compare build dist clean
+.PHONY: run test test-engine test-faces coverage lint bench soak compare build dist clean
 
 run: build
 	$(BIN)/python examples/tour.py
@@ -23,6 +23,9 @@ test-engine:
 
 test-faces:
 	$(BIN)/python -m pytest -q --ignore tests/core
+
+coverage: $(VENV)/.extra-test
+	$(BIN)/python -m tests.coverage $(ARGS)
 
 lint: build $(VENV)/.extra-lint
 	$(BIN)/ruff check .
