@@ -146,14 +146,15 @@ def test_a_guard_that_had_to_come_on_is_logged_once(loop, caplog):
     assert caplog.text.count("the signal guard is on: SIGUSR1") == 1
 
 
-def test_a_stand_in_left_as_the_handler_of_a_closed_loop_lets_the_signal_kill():
+def test_a_stand_in_left_as_the_handler_of_a_closed_loop_lets_the_signal_kill(strategy):
     def child():
-        with reactor.Loop() as loop:
+        with reactor.Loop(strategy) as loop:
             reactor.Signal(loop, SIGTERM, nothing).start()
             stand_in = signal.signal(SIGTERM, nothing)
             assert repr(stand_in) == "<reactor's hold on SIGTERM>"
+            idle_thread()
             signal.signal(SIGTERM, stand_in)
-        os.kill(os.getpid(), SIGTERM)
+        signal.raise_signal(SIGTERM)
 
     assert exit_code(fork(child)) == -SIGTERM
 
