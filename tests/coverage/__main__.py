@@ -51,6 +51,8 @@ def run_tests(arguments):
     Path(".coveragerc").write_text(SETTINGS)
     environment = {"TEST_PATIENCE": "3"} | os.environ | {"PYTHONPATH": str(COPY)}
     command = [sys.executable, "-m", "coverage", "run", "-m", "pytest", "-q", "-p", "tests.coverage.plugin"]
+    # coverage.py imports multiprocessing into every new interpreter, which that test would blame on us.
+    command.append("--deselect=tests/core/test_loop.py::test_importing_reactor_loads_neither")
     return subprocess.run([*command, *arguments], env=environment).returncode
 
 
