@@ -168,7 +168,7 @@ def is_forked(loop: Loop) -> bool:
 
 
 def leave_loop(timer: Watcher) -> None:
-    """`stop`, which a forked child may do too: a timer has nothing in the kernel that the parent would miss."""
+    """`stop`, which a forked child may do too: a timer has nothing in the kernel for the parent to miss."""
     if timer._active and not timer._loop._inherited():
         timer._stop()
     timer._deactivate()

@@ -243,7 +243,7 @@ class Loop(LoopState):
         self, delay: float, callback: Callable[[Unpack[_Ts]], object], /, *arguments: Unpack[_Ts]
     ) -> Timer:
         """Calls `callback(*arguments)` after `delay` seconds. Returns the started Timer."""
-        timer = Later(self, callback)
+        timer = Later(self, callback)  # type: ignore[arg-type]
         timer._arguments = arguments
         return timer.start(delay)
 

@@ -84,7 +84,8 @@ def launch(Plan wanted not None):
     plan.limit_count, plan.death_signal = len(wanted.limits), wanted.death_signal
     plan.limits = <rx_limit *>memory(plan.limit_count * sizeof(rx_limit), alive)
     for index in range(plan.limit_count):
-        plan.limits[index].resource, plan.limits[index].soft_and_hard = wanted.limits[index]
+        plan.limits[index].resource, (soft, hard) = wanted.limits[index]
+        plan.limits[index].soft_and_hard[0], plan.limits[index].soft_and_hard[1] = soft, hard
     plan.process_group, plan.umask, plan.uid, plan.gid = wanted.process_group, wanted.umask, wanted.uid, wanted.gid
     plan.new_session, plan.take_terminal = wanted.new_session, wanted.take_terminal
     plan.keep_ignored = wanted.defaulted is not None

@@ -134,7 +134,7 @@ def _limit(which: int, pair: tuple[int, int]) -> tuple[int, list[int]]:
     if (
         not isinstance(pair, tuple | list)
         or len(pair) != 2
-        or not all([isinstance(each, int) for each in pair])
+        or not all(isinstance(each, int) for each in pair)
     ):
         raise TypeError(f"a value of rlimits must be two integers, (soft, hard), not {pair!r}")
     soft, hard = [_UNLIMITED if each == -1 else each for each in pair]

@@ -54,7 +54,7 @@ class LogFile:
         self._file.close()
 
     def has_data(self) -> bool:
-        """This learns its first bytes early, so that a copy of it can be recognised even before it is read."""
+        """This learns its first bytes early, so that a copy of it is recognised even before it is read."""
         if not self._first:
             self._first = os.pread(self.fd, _REMEMBERED, 0)
         return bool(self._first)

@@ -120,7 +120,7 @@ def open_later(
 
 
 def _family(name: str, rotated: str | None) -> str:
-    """app-1.log may well be another program's log, so it counts only if ours has been given a name like it."""
+    """app-1.log may be another program's log, so it counts only if ours has been given a name like it."""
     stem, extension = os.path.splitext(name)
     inside = re.escape(stem) + _NUMBERED + re.escape(extension)
     return inside if rotated and extension and re.fullmatch(inside, rotated) else re.escape(name) + _NUMBERED

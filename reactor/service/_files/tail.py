@@ -137,7 +137,7 @@ class Tail(FileWatcher):
             raise OSError(f"{_MOST_OPEN} rotated files are waiting to be read, and no more are opened")
         if self._may_have_missed and self._saved is None:
             newest = self._files[-1] if self._files else None
-            after = newest and rotation.name_of(self._path, newest)
+            after = None if newest is None else rotation.name_of(self._path, newest)
             since, taken = os.fstat(newest.fd).st_mtime_ns if newest else self._since, self._identities()
             self._files += rotation.open_later(self._path, after, since, self._limit, taken)
         if (file := LogFile.open(self._path, self._limit)) is not None:

@@ -48,7 +48,7 @@ def disable_nagle(sock: socket.socket) -> None:
 
 
 def destination(address: Any) -> Any:
-    """For `sendto`, which would look a name up and block the loop, and which drops a scope that follows a %."""
+    """For `sendto`, which would look a name up and block the loop, and drops a scope that follows a %."""
     if not isinstance(address, tuple) or len(address) < 2 or not isinstance(address[0], str):
         raise TypeError(f"an address is a tuple (host, port), not {address!r}")
     if not (_is_numeric(address[0]) and 0 <= operator.index(address[1]) <= 0xFFFF):

@@ -89,7 +89,7 @@ class Process(Anchored):
         plan.take_terminal = pty
         plan.confine(death_signal, rlimits)
         super().__init__(loop)
-        self._on_exit = on_exit
+        self._on_exit: Callable[[Any, int | None], object] = on_exit
         self._reported = self._group_gone = self._terminating = False
         self._on_stopped: list[Callable[[Any], object]] = []
         self._kill = self._timer(self._on_deadline)

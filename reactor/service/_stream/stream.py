@@ -75,6 +75,7 @@ class StreamBase(Receiver):
     The compiled part of `Stream`, which can have only one base.
     """
 
+    _engine: Loop
     _connection: Connection
     _wire: Wire  # The connection, or the TLS on it.
     _tls: Tls | None
