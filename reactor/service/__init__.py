@@ -17,6 +17,7 @@ from reactor.service._process.run_queue import RunQueue, Task
 from reactor.service._stream.stream import Stream
 from reactor.service._stream.unix import Credentials
 from reactor.service._threads import Job, run_in_thread
+from reactor.service.systemd import _notify_socket as _manager  # noqa: F401  0.2.0 had it here.
 
 __all__ = [
     "DEVNULL",

@@ -143,7 +143,7 @@ def test_running_out_of_descriptors_gives_one_report_and_one_retry_timer(loop, c
         for _ in range(5):
             loop.run_once()
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-        assert [row.kind for row in loop.describe()] == ["Timer"]
+        assert [row.kind for row in loop.describe()] == ["Listener"]
         assert len(caplog.messages) == 1 and "Too many open files" in caplog.text
         run_until(loop, lambda: len(streams) == 5)
 

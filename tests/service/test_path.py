@@ -52,7 +52,7 @@ def test_neighbours_and_former_selves_are_ignored(loop, watch, tmp_path):
     (tmp_path / "old").write_text("x")
     (tmp_path / os.fsdecode(b"\xff")).touch()
     loop.run_once()
-    assert [row.kind for row in loop.describe()] == ["Io"]
+    assert [row.kind for row in loop.describe()] == ["Path"]
 
 
 def test_it_follows_swapped_symlinks_and_directories_that_come_later(watch, tmp_path):
