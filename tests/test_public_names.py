@@ -4,7 +4,17 @@ from importlib import import_module
 
 import pytest
 
-MODULES = ["", ".uloop", ".event", ".aio", ".service", ".service.systemd", ".embed", ".testing"]
+MODULES = [
+    "",
+    ".uloop",
+    ".event",
+    ".aio",
+    ".service",
+    ".service.aio",
+    ".service.systemd",
+    ".embed",
+    ".testing",
+]
 
 
 def public(module):

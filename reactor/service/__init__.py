@@ -12,7 +12,8 @@ from reactor.service._net.connect import Connecting, connect
 from reactor.service._net.datagram import Datagram
 from reactor.service._net.listener import Listener
 from reactor.service._process.exit import ProcessExit
-from reactor.service._process.process import Process, ProcessOptions
+from reactor.service._process.process import Process
+from reactor.service._process.process import ProcessOptions as ProcessOptions
 from reactor.service._process.run_queue import RunQueue, Task
 from reactor.service._stream.stream import Stream
 from reactor.service._stream.unix import Credentials
@@ -36,7 +37,6 @@ __all__ = [
     "PathChange",
     "Process",
     "ProcessExit",
-    "ProcessOptions",
     "RunQueue",
     "Stream",
     "Tail",

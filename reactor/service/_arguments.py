@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -24,6 +25,12 @@ def duration(name: str, seconds: float) -> float:
 
 def time_limit(name: str, seconds: float | None) -> float:
     return math.inf if seconds is None else duration(name, seconds)
+
+
+def known_options(function: str, options: Iterable[str], declared: type) -> None:
+    """For options that are used only later. `declared` is their TypedDict."""
+    if unknown := set(options) - declared.__annotations__.keys():
+        raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
 
 
 def tls_context(context: "SSLContext | None", server_side: bool) -> "SSLContext | None":

@@ -120,6 +120,7 @@ class Anchored(ServiceObject):
     def __init__(self, loop: Loop) -> None:
         self._presence = Presence(loop, self)
         self._loop = loop
+        self._on_failure: Callable[[Exception], object] | None = None  # Set by its face for coroutines.
 
     def _anchor(self) -> Watcher:
         return self._presence
@@ -138,6 +139,12 @@ class Anchored(ServiceObject):
         """Before any change, so that a call which raises has made none."""
         check_thread(self._loop)
 
+    def _raise(self, error: Exception) -> None:
+        """For a failure in a callback of its own, which goes to the loop unless a coroutine will take it."""
+        if self._on_failure is None:
+            raise error
+        self._on_failure(error)
+
     def _leave(self) -> None:
         """Stops the presence, even in a forked child that has not taken the loop over."""
         leave_loop(self._presence)
@@ -154,8 +161,16 @@ class Anchored(ServiceObject):
 
 class _Part(Timer):
     def __init__(self, owner: Anchored, callback: Callable[[], object]) -> None:
-        super().__init__(owner._loop, lambda _: callback())
-        self._owner = owner
+        super().__init__(owner._loop, _Part._call)
+        self._owner, self._action = owner, callback
+
+    def _call(self) -> None:
+        try:
+            self._action()
+        except Exception as error:
+            if self._owner._on_failure is None:
+                raise
+            self._owner._on_failure(error)
 
     def __repr__(self) -> str:
         return repr(self._owner)

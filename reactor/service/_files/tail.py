@@ -48,6 +48,8 @@ class Tail(FileWatcher):
         # Oldest first. A writer goes on with a renamed file until it reopens.
         self._files: list[LogFile] = []
         self._on_caught_up: Callable[[Any], object] | None = None
+        # If set, it is told of lines, and takes them itself.
+        self._on_lines: Callable[[], object] | None = None
 
     @property
     def position(self) -> str:
@@ -229,7 +231,13 @@ class Tail(FileWatcher):
         self._unwatch(file.watch)
         file.close()
 
+    def _take_line(self) -> bytes | None:
+        return None if self._current is None else self._current.take_line()
+
     def _report(self) -> None:
+        if self._on_lines is not None and self._current is not None and self._current.has_line():
+            self._on_lines()
+            return
         if self._has_more:
             self._come_back()  # First, so that a callback which raises or stops the run loses nothing.
         while self._may_report() and self._current is not None and (line := self._current.take_line()):

@@ -5,7 +5,7 @@ from reactor._wire.wire cimport Receiver
 
 cdef class DatagramBase(Receiver):
     cdef list _ports
-    cdef object _on_datagram, _on_error, _cleanup, _address, _socket, _engine
+    cdef object _on_datagram, _on_error, _on_failure, _on_room, _cleanup, _address, _socket, _engine
     cdef Py_ssize_t _send_limit
     cdef bint _open, _connected
     cdef object __weakref__

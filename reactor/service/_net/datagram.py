@@ -29,6 +29,8 @@ class DatagramBase(Receiver):
     """
 
     _ports: list[Datagrams]  # One, or one for each family.
+    _on_failure: Any
+    _on_room: Any
     _open: bool
     _connected: bool  # Known to have a peer.
 
@@ -131,10 +133,20 @@ class DatagramBase(Receiver):
     def _write_failed(self, error: Exception) -> None:
         self._tell(error, "send from")
 
+    def _backlog_shrank(self) -> None:
+        if self._on_room is not None:
+            self._on_room()
+
+    def _be_driven(self, on_failure: Callable[[Exception], object], on_room: Callable[[], object]) -> None:
+        """For the face for coroutines, which is told at once, even in the middle of a `send`."""
+        self._on_failure, self._on_room = on_failure, on_room
+
     def _tell(self, error: Exception, action: str) -> None:
         if isinstance(error, OSError):
             error = about(error, action, self._address or "")
-        if self._on_error is None:
+        if self._on_failure is not None:
+            self._on_failure(error)
+        elif self._on_error is None:
             logging.getLogger("reactor").warning("%s", error)
         else:
             self._engine.call_soon(self._on_error, self, error)

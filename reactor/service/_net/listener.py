@@ -51,7 +51,7 @@ class _ListeningSocket(Acceptor):
         explained = about(error, "accept on", self._listener.address)
         if error.errno in _BROKEN:
             self._listener.close()
-            raise explained from None
+            return self._listener._raise(explained)
         _log.warning("%s; will retry", explained)
 
 

@@ -9,7 +9,7 @@ from typing import Literal, Self, Unpack
 
 from reactor import Loop
 from reactor._core.api import checked_callback, must_wait
-from reactor.service._arguments import positive, time_limit
+from reactor.service._arguments import known_options, positive, time_limit
 from reactor.service._base import Anchored
 from reactor.service._process.process import Process, ProcessOptions
 
@@ -159,8 +159,7 @@ class RunQueue(Anchored):
         **options: Unpack[ProcessOptions],
     ) -> Task:
         """Runs a `Process` with those options. Cancelling terminates it, with `cancel_timeout` to comply."""
-        if unknown := options.keys() - ProcessOptions.__annotations__.keys():
-            raise TypeError(f"add_process() got an unexpected keyword argument {min(unknown)!r}")
+        known_options("add_process", options, ProcessOptions)
         time_limit("cancel_timeout", cancel_timeout)
         checked_callback(on_start or id, "on_start")
 

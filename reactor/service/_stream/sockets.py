@@ -46,6 +46,11 @@ def _is_nowhere(fd: int) -> bool:
         return sock.getsockname() in ("", ("0.0.0.0", 0), ("::", 0, 0, 0))
 
 
+def is_unix(fd: int) -> bool:
+    with borrowed(fd) as sock:
+        return sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) == socket.AF_UNIX
+
+
 def close_file(file: Any) -> None:
     if isinstance(file, int):
         os.close(file)

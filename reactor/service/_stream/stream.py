@@ -24,7 +24,7 @@ from __future__ import annotations
 import errno
 import inspect
 import operator
-import socket
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -38,7 +38,7 @@ from reactor.service._base import Closable
 from reactor.service._stream.framing import Framer
 from reactor.service._stream.idleness import Idleness
 from reactor.service._stream.linger import Linger
-from reactor.service._stream.sockets import borrowed, check_streamable, close_file
+from reactor.service._stream.sockets import check_streamable, close_file, is_unix
 from reactor.service._stream.unix import Credentials, DescriptorReader, Parcel, credentials_of
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class StreamBase(Receiver):
     The compiled part of `Stream`, which can have only one base.
     """
 
-    _engine: Loop
+    _engine: Any  # A Loop, once it is initialised.
     _connection: Connection
     _wire: Wire  # The connection, or the TLS on it.
     _tls: Tls | None
@@ -83,6 +83,7 @@ class StreamBase(Receiver):
     _input: int
     _output: int
     _callbacks: dict[str, Any]  # `on_eof`, `on_drain` and `on_close`.
+    _puller: Any  # The Reader of the face for coroutines, if that drives it.
     _on_handshake: Any
     _reader: Any
     _on_gone: Callable[[Any], object] | None  # For whatever made the stream.
@@ -160,10 +161,8 @@ class StreamBase(Receiver):
     def _unix_fd(self, action: str) -> int:
         if self._stage == _CLOSED:
             raise ValueError(f"the stream cannot {action}: it is closed")
-        if self._is_socket() and self._tls is None:
-            with borrowed(self._connection.fd) as sock:
-                if sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) == socket.AF_UNIX:
-                    return self._connection.fd
+        if self._is_socket() and self._tls is None and is_unix(self._connection.fd):
+            return self._connection.fd
         raise ValueError(f"the stream cannot {action}: that needs a Unix socket without TLS")
 
     # Reading
@@ -182,10 +181,13 @@ class StreamBase(Receiver):
 
     def read_exactly(self, size: int, callback: Callable[[Self, bytes], object]) -> Self:
         """Calls `callback(stream, data)` for each `size` bytes. An end within them is an EOFError."""
+        self._read_with(callback, None, self._checked_size(size))
+        return self
+
+    def _checked_size(self, size: int) -> int:
         if positive("size", size) > self._read_limit:
             raise ValueError(f"cannot read {size} bytes at once: the stream's limit is {self._read_limit}")
-        self._read_with(callback, None, size)
-        return self
+        return size
 
     def _read_with(self, reader: Any, separator: bytes | None, size: int) -> None:
         checked_callback(reader)
@@ -251,13 +253,19 @@ class StreamBase(Receiver):
     def _room(self) -> int:
         if self._delivering:  # A run inside the read callback.
             self._top().set_reading(False)
+        elif self._puller is not None and not self._puller.is_waiting():
+            self._paused = True
+            self._follow_input()
         return max(max(self._read_limit, self._framer.size) - len(self._framer.buffer), 1)
 
     def _got_data(self, data: bytes) -> None:
         framer, idleness = self._framer, self._idleness
         if idleness is not None:
             idleness.touch()
-        if self._descriptors is not None and self._descriptors.fds:
+        if self._puller is not None:
+            framer.buffer += data
+            self._puller.wake()
+        elif self._descriptors is not None and self._descriptors.fds:
             framer.buffer += data
             try:
                 self._descriptors.hand_over(self)
@@ -300,6 +308,9 @@ class StreamBase(Receiver):
         self, chunk: bytes | None = None, unfinished_too: bool = False, heeds_stop: bool = True
     ) -> None:
         """`chunk` goes first, without passing through the buffer."""
+        if self._puller is not None:
+            self._puller.wake()
+            return self._follow_input()
         if self._delivering:
             return
         self._delivering = is_cut_short = True
@@ -395,6 +406,8 @@ class StreamBase(Receiver):
 
     def _close_when_drained(self) -> None:
         """What the peer sent before it went is still delivered, even if that has to wait for a resume."""
+        if self._puller is not None and self._stage == _OPEN:  # It stays open until its block ends.
+            return self._callbacks["on_drain"](self)  # type: ignore[no-any-return]
         if self._delivering:  # A run inside the read callback.
             return self._finish(self._error)
         try:
@@ -484,12 +497,15 @@ class StreamBase(Receiver):
         self._top().drop()
         if self._linger is not None:
             self._linger.stop()
-        self._reader = self._descriptors = self._linger = None
+        self._reader = self._linger = None
+        if self._puller is None:
+            self._descriptors = None
         self.idle_timeout = None
         try:
             close_file(self._file)
         except OSError as failure:
             error = error or failure
+        self._error = error or self._error
         if not api.is_closed(self._engine):
             self._engine.call_soon(self._on_closed, error)
 
@@ -508,6 +524,71 @@ class StreamBase(Receiver):
 
     def _on_idle(self) -> None:
         self._finish(TimeoutError(f"nothing was read or written for {self.idle_timeout:g} s"))
+
+    # For the face for coroutines, which takes each piece itself. The stream reads only while a task waits. It
+    # finds out at the next input that none does, so that a task which comes straight back costs no system
+    # call.
+
+    def _be_pulled(self, puller: Any) -> None:
+        self._puller, self._reader, self._paused = puller, puller.wake, True
+        self._write_limit = sys.maxsize  # A `send` waits for room instead.
+        if self._tls is None and self._is_socket() and is_unix(self._connection.fd):
+            self._descriptors = DescriptorReader(self._connection.fd, None)
+            self._connection.reader = self._descriptors.read
+
+    def _stop_being_pulled(self) -> None:
+        if self._descriptors is not None:
+            self._descriptors.discard()
+        self._framer.buffer.clear()
+        self._puller = self._descriptors = None
+
+    def _take_piece(self, separator: bytes | None, size: int) -> bytes | None:
+        """None if the task has to wait."""
+        if self._puller is None:
+            raise ValueError("the Stream is closed")
+        framer, has_ended = self._framer, self._input != _FLOWING
+        if framer.buffer:
+            framer.choose(separator, size)
+            piece = framer.take(
+                self._read_limit, has_ended, self._connection.file[0].kind == system.PACKET_SOCKET
+            )
+            if piece is not None:
+                return piece
+        if self._stage == _OPEN and not has_ended:
+            if self._paused:
+                self._paused = False
+                self._follow_input()
+            return None
+        if self._error is not None and (
+            self._output != _BROKEN or isinstance(self._error, ConnectionResetError)
+        ):
+            raise self._error
+        if framer.buffer:
+            raise EOFError(f"the input ended after {len(framer.buffer)} of {size} bytes")
+        return b""
+
+    def _take_descriptors(self) -> list[int]:
+        if self._descriptors is None:
+            raise ValueError("the stream cannot receive descriptors: that needs a Unix socket without TLS")
+        return self._descriptors.take()
+
+    def _is_congested(self) -> bool:
+        return self._output == _CONGESTED and self._takes_output()
+
+    def _why_no_output(self) -> Exception | None:
+        return (
+            None
+            if self._takes_output()
+            else self._error or BrokenPipeError(errno.EPIPE, "the other end has gone")
+        )
+
+    def _has_output_at_stake(self) -> bool:
+        wire = self._wire
+        wire.flush_gathered()
+        return self._output == _BROKEN or wire.unsent() > 0 or wire.is_in_flight()
+
+    def _failure(self) -> Exception | None:
+        return self._error
 
     # Settings and state
 

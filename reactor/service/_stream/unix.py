@@ -14,6 +14,10 @@ from reactor.service._stream.sockets import borrowed
 
 _MOST_FDS = 253  # In one message. It is the kernel's SCM_MAX_FD.
 _OTHER_EXTRAS = 1024  # Room for credentials, a security label and a pidfd.
+_ROOM = socket.CMSG_SPACE(4 * _MOST_FDS) + _OTHER_EXTRAS
+_FLAGS = int(socket.MSG_DONTWAIT | socket.MSG_CMSG_CLOEXEC)
+_CHUNK = 65536  # Each call allocates all that it asks for.
+_MOST_UNTAKEN = 2 * _MOST_FDS
 _SCM_PIDFD = 4
 _UCRED = struct.Struct("iII")
 
@@ -73,31 +77,54 @@ class Parcel:
         return sent
 
 
+class _KeptOpen(socket.socket):
+    """`borrowed`, for as long as it lives."""
+
+    def __del__(self) -> None:
+        self.detach()
+
+
 class DescriptorReader:
     """Reads in place of a connection's own call, which would drop descriptors."""
 
-    def __init__(self, fd: int, callback: Callable[[Any, list[int]], object]) -> None:
-        self._fd, self._callback = fd, callback
+    def __init__(self, fd: int, callback: Callable[[Any, list[int]], object] | None) -> None:
         self.fds: list[int] = []
+        self._socket = _KeptOpen(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK, 0, fd)
+        self._is_stream = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE) == socket.SOCK_STREAM
+        self._callback = callback
 
     def read(self, most: int) -> bytes | None:
-        room, flags = socket.CMSG_SPACE(4 * _MOST_FDS), socket.MSG_DONTWAIT | socket.MSG_CMSG_CLOEXEC
         try:
-            with borrowed(self._fd) as sock:
-                data, extras, result, _ = sock.recvmsg(most, room + _OTHER_EXTRAS, flags)
+            data, extras, result, _ = self._socket.recvmsg(
+                min(most, _CHUNK) if self._is_stream else most, _ROOM, _FLAGS
+            )
         except BlockingIOError:
             return None
+        if extras or result:
+            self._keep(extras, bool(result & socket.MSG_CTRUNC))
+        return data
+
+    def _keep(self, extras: list[tuple[int, int, bytes]], is_cut_short: bool) -> None:
         for level, kind, payload in extras:
             if (level, kind) == (socket.SOL_SOCKET, socket.SCM_RIGHTS):
                 self.fds += array("i", payload)
             # With SO_PASSPIDFD. It may be an error code.
             elif (level, kind) == (socket.SOL_SOCKET, _SCM_PIDFD):
                 _close_all([fd for fd in array("i", payload) if fd >= 0])
-        if result & socket.MSG_CTRUNC:
-            _close_all(self.fds)
-            raise OSError(errno.EMFILE, "descriptors that the peer passed were lost: too many open files")
-        return data
+        if is_cut_short or len(self.fds) > _MOST_UNTAKEN:
+            self.discard()
+            cause = "too many open files" if is_cut_short else f"over {_MOST_UNTAKEN} were not taken"
+            raise OSError(errno.EMFILE, f"descriptors that the peer passed were lost: {cause}")
+
+    def take(self) -> list[int]:
+        fds, self.fds = self.fds, []
+        return fds
 
     def hand_over(self, stream: object) -> None:
-        fds, self.fds = self.fds, []
-        self._callback(stream, fds)
+        if self._callback is not None:
+            self._callback(stream, self.take())
+
+    def discard(self) -> None:
+        _close_all(self.fds)
+
+    __del__ = discard

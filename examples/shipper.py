@@ -1,0 +1,134 @@
+"""Ships logs and a spool folder over TLS, and loses nothing: `python shipper.py shipper.toml`.
+
+    upstream = ["logs.example.org", 6514]
+    authority = "ca.pem"
+    logs = ["/var/log/app.log"]
+    spool = "/var/spool/shipper"
+    state = "/var/lib/shipper"
+
+Each record is a line with its length and its source, and then its bytes. The upstream answers each with a
+line. A position is saved, and a spool file removed, only after that answer, so a crash can repeat records but
+not lose them.
+"""
+
+import asyncio
+import os
+import signal
+import ssl
+import sys
+import tomllib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import reactor.aio
+from reactor.service import systemd
+from reactor.service.aio import Directory, Stream, Tail, connect
+
+WINDOW = 2000  # The most records that wait for an answer.
+DRAIN_SECONDS = 10
+
+
+class Session:
+    """One connection. The next begins again from what has been saved."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream, self.turn = stream, asyncio.Lock()
+        self.unanswered: asyncio.Queue[tuple[Path, Callable[[], object]]] = asyncio.Queue(WINDOW)
+
+    async def send(self, source: Path, data: bytes, commit: Callable[[], object]) -> None:
+        async with self.turn:  # So that the queue has the order of the stream.
+            while self.unanswered.full():
+                await self.unanswered.join()
+            await self.stream.send(b"%d %s\n%s" % (len(data), quote(os.fsencode(source)).encode(), data))
+            self.unanswered.put_nowait((source, commit))
+
+    async def follow(self, log: Path, saved: Path) -> None:
+        async with Tail(log, from_start=True, position=saved.read_text() if saved.exists() else None) as tail:
+            save(saved, tail.position)  # Even before the first answer, a rotation must not hide this file.
+            async for line in tail:
+                await self.send(log, line, partial(save, saved, tail.position))
+
+    async def empty(self, spool: Path) -> None:
+        async with Directory(
+            spool, completed=True, existing=True, exclude=lambda name: name[0] == "."
+        ) as changes:
+            async for change, name in changes:
+                if change == "completed" and (file := spool / name).is_file():
+                    await self.send(file, file.read_bytes(), partial(file.unlink, missing_ok=True))
+
+    async def hear_answers(self) -> None:
+        while answers := await self.stream.read_chunk():
+            answered = [self.unanswered.get_nowait() for _ in range(answers.count(b"\n"))]
+            for commit in dict(answered).values():  # Each source's latest covers its earlier ones.
+                commit()
+            for _ in answered:
+                self.unanswered.task_done()
+        raise ConnectionResetError("the upstream has closed the connection")
+
+
+def save(path: Path, position: str) -> None:
+    with open(f"{path}.new", "w") as file:
+        file.write(position)
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(file.name, path)
+
+
+async def ship(config: dict[str, Any], leaving: asyncio.Event) -> None:
+    context, delay = ssl.create_default_context(cafile=config.get("authority")), 0.05
+    while not leaving.is_set():
+        try:
+            async with (
+                await connect(tuple(config["upstream"]), ssl=context) as stream,
+                asyncio.TaskGroup() as group,
+            ):
+                session, delay = Session(stream), 0.05
+                hearing = group.create_task(session.hear_answers())
+                sources = [group.create_task(session.empty(Path(config["spool"])))]
+                for log in config["logs"]:
+                    saved = Path(config["state"], quote(log, safe=""))
+                    sources.append(group.create_task(session.follow(Path(log), saved)))
+                await leaving.wait()
+                for source in sources:
+                    source.cancel()
+                await session.unanswered.join()
+                hearing.cancel()
+        except* (OSError, EOFError) as failures:
+            print(f"will retry in {delay:g} s: {failures.exceptions[0]}", file=sys.stderr)
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, 5)
+
+
+def load(path: str) -> dict[str, Any]:
+    config = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    for key, kind in {"upstream": list, "logs": list, "spool": str, "state": str}.items():
+        if not isinstance(config.get(key), kind):
+            raise ValueError(f"{key} must be given, as a {kind.__name__}")
+    return config
+
+
+async def main(path: str) -> None:
+    config = load(path)
+    with reactor.aio.signals(signal.SIGHUP, signal.SIGTERM) as signals:
+        while True:
+            async with asyncio.TaskGroup() as group:
+                shipping = group.create_task(ship(config, leaving := asyncio.Event()))
+                systemd.ready()
+                is_last = (await anext(signals)).signo == signal.SIGTERM
+                (systemd.stopping if is_last else systemd.reloading)()
+                leaving.set()
+                await asyncio.wait([shipping], timeout=DRAIN_SECONDS)
+                shipping.cancel()
+            if is_last:
+                return
+            try:
+                config = load(path)
+            except (OSError, ValueError) as error:
+                print(f"keeping the old settings: {path}: {error}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    reactor.aio.run(main(sys.argv[1]))

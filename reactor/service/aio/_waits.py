@@ -1,0 +1,23 @@
+"""ProcessExit and WallTimer for coroutines."""
+
+from datetime import datetime
+
+from reactor import service
+from reactor.service.aio._pull import Changes, native_loop
+
+
+async def process_exit(pid: int) -> None:
+    """Waits until the process has ended.
+
+    It need not be a child. Raises ProcessLookupError if there is none.
+    """
+    changes = Changes()
+    with service.ProcessExit(native_loop("process_exit"), pid, changes.announce) as watcher:
+        await changes.until(lambda: not watcher.active)
+
+
+async def sleep_until(when: float | datetime) -> None:
+    """Waits for a time of day, even if the clock is set meanwhile. It takes seconds of `time.time()` too."""
+    changes = Changes()
+    with service.WallTimer(native_loop("sleep_until"), changes.announce).start_at(when) as timer:
+        await changes.until(lambda: not timer.active)
