@@ -7,9 +7,11 @@ import json
 import os
 import resource
 import statistics
+from functools import partial
 from operator import truediv
+from pathlib import Path
 
-from tests.bench import asyncio_workloads, descriptors, growth, network, service, signals, timers  # noqa: F401
+from tests.bench import asyncio_workloads, descriptors, growth, meter, network, service, signals, timers  # noqa: F401
 from tests.bench.registry import WORKLOADS, MissingPeerError, quartiles
 from tests.helpers import exit_code, fork
 
@@ -46,6 +48,36 @@ def measure(workload, rounds):
     return samples
 
 
+def count_instructions(workload, profiles):
+    """Prints and returns one count for each contender. Unlike times, counts repeat."""
+    print(f"{workload.name}: {workload.title} (instructions)", flush=True)
+    counts = {}
+    for contender in workload.contenders:
+        keep_as = profiles and profiles / f"{workload.name}.{contender}"
+        result = meter.count(partial(sample, workload, contender), keep_as)
+        if isinstance(result, str):
+            print(f"  skipping {contender}: {result}")
+        else:
+            counts[contender] = result
+    for contender, count in counts.items():
+        ratio = f"{count / counts['uvloop']:8.3f} of uvloop" if "uvloop" in counts else ""
+        print(f"  {contender:28}{count:12,.0f}{ratio}", flush=True)
+    return counts
+
+
+def count_all(options):
+    if not meter.PROFILES:
+        raise SystemExit(meter.rerun_under_valgrind())
+    names = options.workloads or [name for name in WORKLOADS if WORKLOADS[name].counted]
+    results = {}
+    for name in names:
+        if WORKLOADS[name].counted:
+            results[name] = count_instructions(WORKLOADS[name], options.profiles)
+        else:
+            print(f"skipping {name}: it can only be timed")
+    return results
+
+
 def spread(values, digits):
     low, median, high = quartiles(values)
     return f"{median:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
@@ -66,23 +98,7 @@ def verdict(figure, limit):
     return f"- target at most {limit:g}: {'met' if figure <= limit else 'MISSED'}"
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument("--json", metavar="FILE", help="write every sample there")
-    parser.add_argument("--chart", metavar="FILE", help="draw the ratios there")
-    parser.add_argument("--without", metavar="CONTENDER", action="append", default=[], help="leave one out")
-    options = parser.parse_args()
-    for workload, contender in itertools.product(WORKLOADS.values(), options.without):
-        workload.contenders.pop(contender, None)
-    options.workloads = [
-        name for word in options.workloads for name in fnmatch.filter(WORKLOADS, word) or [word]
-    ]
-    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    if unknown := set(options.workloads) - set(WORKLOADS):
-        parser.error(f"no workload is called {', '.join(unknown)}")
+def time_all(options):
     results = {}
     for name in options.workloads or WORKLOADS:
         print(f"{WORKLOADS[name].title} ({WORKLOADS[name].unit})", flush=True)
@@ -95,6 +111,33 @@ def main():
                 ratios = [statistics.median(map(truediv, each[peer], each["uvloop"])) for each in found]
                 mean = statistics.geometric_mean(ratios)
                 print(f"{peer} / uvloop, the twelve: geometric mean {mean:.2f}, worst {max(ratios):.2f}")
+    return results
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--json", metavar="FILE", help="write every sample there")
+    parser.add_argument("--chart", metavar="FILE", help="draw the ratios there")
+    parser.add_argument("--without", metavar="CONTENDER", action="append", default=[], help="leave one out")
+    parser.add_argument("--instructions", action="store_true", help="count with valgrind, and take no times")
+    parser.add_argument("--profiles", metavar="FOLDER", type=Path, help="keep each count's profile there")
+    options = parser.parse_args()
+    if options.instructions and options.chart:
+        parser.error("the chart is of times, so it cannot be drawn with --instructions")
+    if options.profiles and not options.instructions:
+        parser.error("--profiles needs --instructions")
+    for workload, contender in itertools.product(WORKLOADS.values(), options.without):
+        workload.contenders.pop(contender, None)
+    options.workloads = [
+        name for word in options.workloads for name in fnmatch.filter(WORKLOADS, word) or [word]
+    ]
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    if unknown := set(options.workloads) - set(WORKLOADS):
+        parser.error(f"no workload is called {', '.join(unknown)}")
+    results = count_all(options) if options.instructions else time_all(options)
     if options.json:
         with open(options.json, "w") as file:
             json.dump(results, file, indent=1)

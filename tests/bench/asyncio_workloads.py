@@ -1,11 +1,10 @@
 """asyncio's loops side by side. Both ends of each connection are on the loop, and the figure is CPU time."""
 
 import asyncio
-import resource
 import socket
 import threading
-import time
 
+from tests.bench.meter import Meter, scaled
 from tests.bench.peers import asyncio_loop
 from tests.bench.registry import Workload
 from tests.certificates import contexts
@@ -15,23 +14,19 @@ LOOPS = ("reactor.aio", "uvloop", "zuvloop", "aiofastnet", "asyncio")
 NAMES = []
 
 
-def cpu_time():
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
-
-
-def workload(name, title, target, operations):
+def workload(name, title, target, operations, counted=True):
     """The coroutine prepares, and returns a coroutine that does `operations` of the work."""
 
     def register(prepare):
         async def main():
-            work = await prepare(asyncio.get_running_loop(), operations)
-            began = cpu_time()
+            count = scaled(operations)
+            work = await prepare(asyncio.get_running_loop(), count)
+            meter = Meter()
             await work
-            return (cpu_time() - began) / operations * 1e9
+            return meter.per(count)
 
         NAMES.append(name)
-        Workload(name, title, "ns", [("reactor.aio", "uvloop", target)]).by(*LOOPS)(
+        Workload(name, title, "ns", [("reactor.aio", "uvloop", target)], counted=counted).by(*LOOPS)(
             lambda contender: asyncio_loop(contender).run_until_complete(main())
         )
 
@@ -205,7 +200,7 @@ async def _(loop, count):
     return work()
 
 
-@workload("aio-subprocess", "A subprocess and its output", 0.9, 100)
+@workload("aio-subprocess", "A subprocess and its output", 0.9, 100, counted=False)
 async def _(loop, count):
     async def work():
         for _ in range(count):

@@ -11,6 +11,7 @@ from functools import partial
 import reactor
 from reactor.service import Listener
 from tests.bench.asyncio_workloads import Echo, echoes
+from tests.bench.meter import PROFILES, Meter, scaled
 from tests.bench.peers import AIO_TARGETS, ASYNCIO_LOOPS, asyncio_loop, compiled, peer
 from tests.bench.registry import MissingPeerError, Workload
 from tests.certificates import contexts
@@ -19,7 +20,9 @@ from tests.isolation import pidfd_open
 
 CONNECTIONS, ROUNDS, SIZE, IDLE = 50, 300, 1024, 10_000
 
-echo = Workload("echo", "Echo of 1 KiB with callbacks", "ns", [("service.Stream", "uvloop", 1.0)])
+echo = Workload(
+    "echo", "Echo of 1 KiB with callbacks", "ns", [("service.Stream", "uvloop", 1.0)], counted=True
+)
 idle = Workload(
     "idle", "Memory for one of 10,000 idle connections", "bytes", [("service.Stream", None, 2048)]
 )
@@ -29,7 +32,7 @@ def listening():
     return socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
 
 
-def client(sock, connections=CONNECTIONS, rounds=ROUNDS):
+def client(sock, connections, rounds):
     numbers = sock.getsockname()[1], connections, rounds, SIZE
     command = [compiled("echo_client.c", needs="cc"), *map(str, numbers)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -50,21 +53,37 @@ def echo_chunk(stream, data):
     stream.write(data)
 
 
+def serve_echoes(sock, run_until_readable):
+    """A time is the client's own, and a count is of the server alone."""
+    rounds = scaled(ROUNDS)
+    process = client(sock, CONNECTIONS, rounds)
+    meter = Meter()
+    run_until_readable(process.stdout)
+    count = meter.per(CONNECTIONS * rounds)
+    nanoseconds = float(process.stdout.read())
+    return count if PROFILES else nanoseconds
+
+
 @echo.by("service.Stream")
 def _(name):
+    def run(report):
+        reactor.Io(loop, report, lambda *_: loop.stop()).start()
+        loop.run()
+
     loop, sock = reactor.Loop(), listening()
     Listener(loop, sock, echo_stream)
-    process = client(sock)
-    reactor.Io(loop, pidfd_open(process.pid), lambda *_: loop.stop()).start()
-    loop.run()
-    return float(process.stdout.read())
+    return serve_echoes(sock, run)
 
 
 @echo.by("uvloop")
 def _(name):
+    def run(report):
+        loop.add_reader(report, loop.stop)
+        loop.run_forever()
+
     loop, sock = asyncio_loop(name), listening()
     loop.run_until_complete(loop.create_server(Echo, sock=sock))
-    return float(output_of(client(sock), loop))
+    return serve_echoes(sock, run)
 
 
 async def start_aiohttp(sock, context):

@@ -17,6 +17,7 @@ class Workload:
     targets: list[tuple[str, str | None, float]]
     contenders: dict = field(default_factory=dict)
     sums: dict = field(default_factory=dict)  # Peers whose time is that of several contenders together.
+    counted: bool = False  # Whether its instructions can be counted: see meter.py.
 
     def __post_init__(self):
         WORKLOADS[self.name] = self

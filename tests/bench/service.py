@@ -9,14 +9,23 @@ from pathlib import Path
 import reactor
 from reactor.service import Datagram, Directory, Listener, Stream, connect
 from tests.bench.asyncio_workloads import CONNECTIONS, HOST, KIB
+from tests.bench.meter import Meter, scaled
 from tests.bench.peers import peer
 from tests.bench.registry import WORKLOADS, Workload
 from tests.certificates import contexts
 
 ROUNDS = 500
 
-udp = Workload("datagram", "UDP echo with callbacks", "ns", [("service.Datagram", "uvloop", 0.8)])
-tls = Workload("stream-tls", "1 KiB echo over TLS with callbacks", "ns", [("service.Stream", "uvloop", 0.9)])
+udp = Workload(
+    "datagram", "UDP echo with callbacks", "ns", [("service.Datagram", "uvloop", 0.8)], counted=True
+)
+tls = Workload(
+    "stream-tls",
+    "1 KiB echo over TLS with callbacks",
+    "ns",
+    [("service.Stream", "uvloop", 0.9)],
+    counted=True,
+)
 udp.by("uvloop")(WORKLOADS["aio-udp"].contenders["uvloop"])
 tls.by("uvloop")(WORKLOADS["aio-tls"].contenders["uvloop"])
 
@@ -34,12 +43,13 @@ def time_echoes(loop, ends, send):
             loop.stop()
 
     def measure():
-        began = time.process_time()
+        rounds = scaled(ROUNDS)
+        meter = Meter()
         for end in ends:
-            left[end] = ROUNDS
+            left[end] = rounds
             send(end, KIB)
         loop.run()
-        return (time.process_time() - began) * 1e9 / ROUNDS / len(ends)
+        return meter.per(rounds * len(ends))
 
     return on_reply, measure
 
