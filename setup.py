@@ -55,17 +55,18 @@ def extension(source: Path) -> Extension:
     )
 
 
-sources = [path for path in PACKAGE.rglob("*.py") if path.with_suffix(".pxd").exists()]
-setup(
-    packages=[*find_packages(include=["reactor*"], exclude=["*.plugin"]), "pytest_reactor"],
-    package_dir={"reactor": "reactor", "pytest_reactor": "reactor/testing/plugin"},
-    cmdclass={"build_ext": IncrementalBuild},
-    ext_modules=cythonize(
-        [extension(source) for source in sorted([*sources, *PACKAGE.rglob("*.pyx")])],
-        nthreads=os.cpu_count(),
-        build_dir="build/c",
-        compiler_directives=DIRECTIVES,
-        # Modules import C names for mypy's sake only. Cython has them from the .pxd files.
-        compile_time_env={"TYPE_CHECKING": False},
-    ),
-)
+if __name__ == "__main__":  # From Python 3.14, each of Cython's workers imports this file.
+    sources = [path for path in PACKAGE.rglob("*.py") if path.with_suffix(".pxd").exists()]
+    setup(
+        packages=[*find_packages(include=["reactor*"], exclude=["*.plugin"]), "pytest_reactor"],
+        package_dir={"reactor": "reactor", "pytest_reactor": "reactor/testing/plugin"},
+        cmdclass={"build_ext": IncrementalBuild},
+        ext_modules=cythonize(
+            [extension(source) for source in sorted([*sources, *PACKAGE.rglob("*.pyx")])],
+            nthreads=os.cpu_count(),
+            build_dir="build/c",
+            compiler_directives=DIRECTIVES,
+            # Modules import C names for mypy's sake only. Cython has them from the .pxd files.
+            compile_time_env={"TYPE_CHECKING": False},
+        ),
+    )
