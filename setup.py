@@ -18,6 +18,8 @@ C_SOURCES = {
 }
 FLAGS = ["-O3", "-g1", "-fno-plt", "-fvisibility=hidden", "-Wno-array-bounds"]
 FLAGS += shlex.split(os.environ.get("CFLAGS", ""))  # Once more, so that the builder's choices win.
+if "-DREACTOR_CHECKED" not in FLAGS:
+    FLAGS.insert(0, "-DNDEBUG")  # Python's own flags have it, but setuptools drops those when CFLAGS is set.
 DIRECTIVES = {
     "language_level": 3,
     "annotation_typing": False,  # Annotations are for mypy. C types come from the .pxd files.
