@@ -52,6 +52,7 @@ class Meter:
 
     def __init__(self):
         if PROFILES:
+            sys.setswitchinterval(60)  # Threads then switch only when they block, so that counts repeat.
             self.callgrind = ctypes.PyDLL(requests())
             self.callgrind.start()
         else:
