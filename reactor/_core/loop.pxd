@@ -5,7 +5,7 @@ from reactor._core.attendant cimport Attendant
 from reactor._core.children.reaper cimport forget_children, reaper_of
 from reactor._core.io.poller cimport Poller, poller_of
 from reactor._core.io.waker cimport Waker
-from reactor._core.ready cimport ReadyQueue
+from reactor._core.ready cimport Entry, ReadyQueue
 from reactor._core.run cimport _UNTIL_CALLED, _UNTIL_EMPTY, _UNTIL_SETTLED, Run
 from reactor._core.signals.kernel cimport Channel, fork_counter
 from reactor._core.signals.source cimport SignalSource, signals_of
@@ -14,7 +14,7 @@ from reactor._core.state cimport LoopState
 from reactor._core.timers.clock cimport Clocks, clocks_of
 from reactor._core.timers.virtual cimport VirtualClock
 from reactor._core.timers.watcher cimport Later
-from reactor._core.watcher cimport Call, Watcher, checked_callback
+from reactor._core.watcher cimport Call, Watcher, afterwards_of, checked_callback
 
 cdef enum:  # How the poller reports the loop's own descriptors. The clocks have the higher bits.
     _EVENTFD = 1
@@ -33,27 +33,28 @@ cdef class Loop(LoopState):
     cdef _leave(self, Run run)
     @cython.final
     @cython.locals(watcher=Watcher)
-    cdef _end_callback(self)
+    cdef inline int _end_callback(self) except -1
     @cython.final
-    cdef bint _goes_on(self, Run run) except -1
+    cdef inline bint _goes_on(self, Run run) except -1
     @cython.final
-    cdef _turn(self, Run run)
+    cdef inline _turn(self, Run run)
     @cython.final
     @cython.locals(watcher=Watcher)
     cdef _call_preparers(self, Run run)
     @cython.final
-    cdef int _wait(self, Run run) except -1
+    cdef inline int _wait(self, Run run) except -1
     @cython.final
     cdef int _wait_or_jump(self, VirtualClock clock, Run run) except -1
     @cython.final
-    cdef _collect_events(self, int own, bint descriptors_first)
+    cdef inline int _collect_events(self, int own, bint descriptors_first) except -1
     @cython.final
-    cdef _dispatch(self, Run run)
+    @cython.locals(entry=Entry)
+    cdef inline _dispatch(self, Run run)
     @cython.final
     cdef inline bint _halted(self, Run run) noexcept
     @cython.final
     @cython.locals(call=Call)
-    cdef Call _call_soon(self, callback, tuple arguments)
+    cdef inline Call _call_soon(self, callback, tuple arguments)
     @cython.final
     cdef _open_descriptors(self, strategy)
     @cython.final

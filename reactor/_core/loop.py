@@ -32,6 +32,7 @@ if TYPE_CHECKING:
         _UNTIL_EMPTY,
         _UNTIL_SETTLED,
         _WAKEUP,
+        afterwards_of,
         clocks_of,
         poller_of,
         signals_of,
@@ -186,7 +187,8 @@ class Loop(LoopState):
             if signals_of(self).collect(own & _SIGNALS != 0) and self._reaper is not None:
                 reaper_of(self).collect()
         finally:
-            poller_of(self).collect()  # Whatever happened: an edge is reported only once.
+            if not descriptors_first:
+                poller_of(self).collect()  # Whatever happened: an edge is reported only once.
         if self._reaper is not None and reaper_of(self).has_news_from_pidfds():
             reaper_of(self).collect()
 
@@ -198,17 +200,24 @@ class Loop(LoopState):
         run.priority, run._cut = lane._priority, False
         while lane._next is not lane and not run._cut and not self._halted(run):
             self._callbacks += 1
-            # Freeing an entry may run any code, so no variable keeps one until after the next pop.
-            if attendant.slow or attendant.error_handler is not None or attendant.stall is not None:
+            if attendant.slow or attendant.stall is not None:
                 attendant.call(lane.pop())
             else:
-                lane.pop()._fire()
+                entry = lane.pop()
+                try:
+                    entry._fire()
+                except Exception as error:
+                    if attendant.error_handler is None:
+                        raise
+                    attendant.error_handler(entry, error)
+                del entry  # Freeing it may run any code, so that cannot wait until after the next pop.
             if self._afterwards is not None:
                 self._end_callback()
 
     def _end_callback(self) -> None:
         while self._afterwards is not None:
-            watcher, self._afterwards = self._afterwards, None
+            watcher = afterwards_of(self)
+            self._afterwards = None
             watcher._after_callback()
 
     def _halted(self, run: Run) -> bool:

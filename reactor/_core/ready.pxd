@@ -56,7 +56,7 @@ cdef class ReadyQueue:
     @cython.locals(lane=Lane)
     cdef push_front(self, Entry entry)
     cdef void defer(self, Entry entry) noexcept
-    cdef begin_turn(self)
+    cdef int begin_turn(self) except -1
     @cython.locals(lane=Lane)
     cdef Lane most_urgent(self)
     cdef bint has_deferred(self) noexcept

@@ -29,9 +29,9 @@ cdef class Run:
     @cython.final
     cdef void _wake(self) noexcept
     @cython.final
-    cdef bint _is_ending(self) noexcept
+    cdef inline bint _is_ending(self) noexcept
     @cython.final
-    cdef bint _may_sleep(self) noexcept
+    cdef inline bint _may_sleep(self) noexcept
     @cython.final
     cdef int _timeout(self) noexcept
     @cython.final

@@ -17,17 +17,17 @@ cdef class LoopState:
     cdef unsigned _forks_at_open
 
     @cython.final
-    cdef bint _inherited(self) noexcept
+    cdef inline bint _inherited(self) noexcept
     @cython.final
-    cdef bint _runs_elsewhere(self) noexcept
+    cdef inline bint _runs_elsewhere(self) noexcept
     @cython.final
     cdef _check_process(self)
     @cython.final
     cdef _check_use(self)
     @cython.final
-    cdef _changed(self)
+    cdef inline int _changed(self) except -1
     @cython.final
-    cdef _nudge(self)
+    cdef int _nudge(self) except -1
     cdef _update_host(self)
 
 cdef LoopState checked_loop(loop)

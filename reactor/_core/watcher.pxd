@@ -13,15 +13,15 @@ cdef class Watcher(Entry):
     @cython.final
     cdef _check(self)
     @cython.final
-    cdef void _activate(self) noexcept
+    cdef inline int _activate(self) except -1
     @cython.final
-    cdef _deactivate(self)
+    cdef int _deactivate(self) except -1
     @cython.final
     cdef int _queue(self) except -1
     @cython.final
     cdef _queue_first(self)
     @cython.final
-    cdef _queue_later(self)
+    cdef int _queue_later(self) except -1
     @cython.final
     @cython.locals(earlier=Watcher)
     cdef bint _call_after_callback(self) except -1
@@ -39,6 +39,9 @@ cdef class Call(Watcher):
 
 cdef class Prepare(Watcher):
     cdef _watch(self)
+
+cdef inline Watcher afterwards_of(LoopState loop):
+    return <Watcher>loop._afterwards
 
 cpdef checked_callback(callback, str name=*)
 @cython.locals(flags=long)

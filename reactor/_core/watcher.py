@@ -14,6 +14,7 @@ from reactor._core.state import LoopState
 if TYPE_CHECKING:
     from reactor._core import native as c
     from reactor._core.loop import Loop
+    from reactor._core.native import afterwards_of
     from reactor._core.state import checked_loop
 
 MOST_URGENT, LEAST_URGENT = -128, 127
@@ -88,13 +89,16 @@ class Watcher(Entry):
     def _activate(self) -> None:
         if not self._active:
             self._active = True
-            self._loop._keeping_alive += not self._background
+            if not self._background:
+                self._loop._keeping_alive += 1
 
     def _deactivate(self) -> None:
         if self._active:
             self._active = False
-            self._loop._keeping_alive -= not self._background
-            self._unqueue()
+            if not self._background:
+                self._loop._keeping_alive -= 1
+            if self._next is not None:
+                self._unqueue()
             self._detach()
 
     def _queue(self) -> None:
@@ -116,7 +120,8 @@ class Watcher(Entry):
         loop = self._loop
         if loop._innermost is None or loop._runs_elsewhere():
             return False
-        earlier, loop._afterwards = loop._afterwards, self
+        earlier = afterwards_of(loop)
+        loop._afterwards = self
         if earlier is not None:
             earlier._after_callback()
         return True

@@ -26,7 +26,7 @@ cdef class Owner:
     cdef Handle _spare
 
     @cython.final
-    cdef bint _may_call(self) except -1
+    cdef inline bint _may_call(self) except -1
     @cython.final
     cdef _park(self, entry)
 
@@ -39,15 +39,15 @@ cdef class Handle(Alarm):
     cdef object _context, _stock
 
     @cython.final
-    cdef _prepare(self, Owner owner, callback, tuple arguments, context)
+    cdef int _prepare(self, Owner owner, callback, tuple arguments, context) except -1
     @cython.final
-    cdef _call(self)
+    cdef inline _call(self)
     @cython.final
-    cdef _recycle(self)
+    cdef inline int _recycle(self) except -1
     @cython.final
     cdef _hide_from_collector(self)
     @cython.final
-    cdef _show_to_collector(self)
+    cdef inline _show_to_collector(self)
     cdef _as_stock(self)
     cpdef cancel(self)
     cpdef get_context(self)

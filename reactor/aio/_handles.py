@@ -70,10 +70,10 @@ class Handle(Alarm):
     _stock: Any  # In debug mode, asyncio's own handle for the same call: it knows where it was made.
 
     def _prepare(self, owner: Owner, callback: Any, arguments: Any, context: Context | None) -> None:
-        self._owner = owner
-        api.bind_in_background(
-            self, owner._engine
-        )  # Native runs must not wait for what only asyncio's serves.
+        if self._owner is not owner:  # A spare one is bound already.
+            self._owner = owner
+            # Native runs must not wait for what only asyncio's serves.
+            api.bind_in_background(self, owner._engine)
         self._callback = callback
         self._arguments = arguments
         self._context = copy_context_if_used() if context is None else context

@@ -16,7 +16,8 @@ cdef class Scheduler(Owner):
     cdef double _clock_offset
 
     @cython.final
-    cdef _check_usable(self)
+    cdef inline int _check_usable(self) except -1
+    cdef _refuse_use(self)
     @cython.locals(handle=Handle)
     cdef _show_handles(self)
     cpdef create_future(self)
@@ -25,12 +26,12 @@ cdef class Scheduler(Owner):
     cdef list _timer_handles(self)
     @cython.locals(handle=TimerHandle)
     cpdef _follow_clock(self, prepare)
-    cdef int64_t _deadline_for(self, double when) except? -1
+    cdef inline int64_t _deadline_for(self, double when) except? -1
     @cython.locals(handle=Handle)
     @cython.final
-    cdef Handle _soon(self, callback, tuple arguments, context)
+    cdef inline Handle _soon(self, callback, tuple arguments, context)
     @cython.locals(handle=TimerHandle)
-    cdef TimerHandle _at(self, int64_t deadline, double when, callback, tuple arguments, context)
+    cdef inline TimerHandle _at(self, int64_t deadline, double when, callback, tuple arguments, context)
     @cython.locals(handle=Handle, watcher=Readiness)
     cdef Handle _add_readiness(self, dict watchers, uint32_t interest, file, callback, tuple arguments, context)
     @cython.locals(watcher=Readiness)

@@ -82,8 +82,10 @@ class Scheduler(Owner):
         raise NotImplementedError
 
     def _check_usable(self) -> None:
-        if self._usable and api.is_usable(self._engine):
-            return
+        if not self._usable or not api.is_usable(self._engine):
+            self._refuse_use()
+
+    def _refuse_use(self) -> None:
         if not self._usable or api.is_closed(self._engine):
             raise RuntimeError("Event loop is closed")
         api.check_process(self._engine)
@@ -191,7 +193,8 @@ class Scheduler(Owner):
         if handle is None:
             handle = Handle.__new__(Handle)
         else:
-            self._spare, handle._next_spare = handle._next_spare, None
+            self._spare = handle._next_spare
+            handle._next_spare = None
         self._check_usable()
         handle._prepare(self, callback, arguments, context)
         handle._queue_later()
@@ -328,7 +331,7 @@ class Scheduler(Owner):
 
     def _forget_transport(self, fd: int, transport: object) -> None:
         reference = self._transports_by_fd.get(fd)
-        if reference is not None and reference() in (None, transport):
+        if reference is not None and ((owner := reference()) is None or owner is transport):
             del self._transports_by_fd[fd]
 
     def _lend_descriptor(self, fd: int, reference: Any) -> Any:

@@ -22,11 +22,11 @@ cdef class Sockets(Scheduler):
     cdef system.file[1] _file
 
     @cython.final
-    cdef _vet_socket(self, sock)
+    cdef inline _vet_socket(self, sock)
     @cython.final
-    cdef system.file *_as_file(self, sock) except NULL
+    cdef inline system.file *_as_file(self, sock) except NULL
     @cython.final
-    cdef bint _is_greedy(self) noexcept
+    cdef inline bint _is_greedy(self) noexcept
     @cython.final
     @cython.locals(waiter=_Waiter, fd=int, table=dict)
     cdef _Waiter _wait_for(self, sock, uint32_t interest)

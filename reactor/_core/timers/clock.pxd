@@ -50,9 +50,9 @@ cdef class Alarm(HeapItem):
     @cython.final
     cdef int64_t _now(self) except? -1
     @cython.final
-    cdef _set_deadline(self, int64_t deadline)
+    cdef inline int _set_deadline(self, int64_t deadline) except -1
     @cython.final
-    cdef _clear_deadline(self)
+    cdef inline int _clear_deadline(self) except -1
     cdef _schedule(self, int64_t deadline)
     cdef _expire(self)
     cdef int64_t _advance(self) except -1

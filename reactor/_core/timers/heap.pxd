@@ -28,9 +28,9 @@ cdef class Heap:
 
     cdef int64_t earliest(self) noexcept
     cdef HeapItem pop(self)
-    cdef put(self, HeapItem item, int64_t deadline)
-    cdef _admit(self, HeapItem item)
-    cdef remove(self, HeapItem item)
+    cdef int put(self, HeapItem item, int64_t deadline) except -1
+    cdef int _admit(self, HeapItem item) except -1
+    cdef int remove(self, HeapItem item) except -1
     @cython.locals(slot=Py_ssize_t)
     cdef shift(self, int64_t by)
     cdef list items(self)
