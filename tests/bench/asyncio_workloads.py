@@ -81,7 +81,7 @@ workload("aio-echo", "1 KiB protocol echo, 20 connections", 0.8, 20_000)(lambda 
 workload("aio-pieces", "The same, each message in 8 writes", 0.4, 8000)(
     lambda *both: echoes(*both, [KIB[:128]] * 8)
 )
-workload("aio-bulk", "8 MiB messages", 0.85, 30)(lambda *both: echoes(*both, [KIB * 8192], 1))
+workload("aio-bulk", "8 MiB messages", 0.85, 30, counted=False)(lambda *both: echoes(*both, [KIB * 8192], 1))
 workload("aio-tls", "1 KiB echo over TLS", 0.85, 10_000)(lambda *both: echoes(*both, [KIB], tls=contexts()))
 
 
