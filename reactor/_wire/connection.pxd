@@ -19,6 +19,7 @@ cdef class Connection(Port):
     cdef Py_ssize_t read_once(self) except -1
     cdef Py_ssize_t _size_to_read(self, Receiver receiver) except -2
     cdef _end_input(self)
+    cdef Py_ssize_t _write(self, data) except? -2
     cdef WriteQueue _backlog(self)
     cdef send_parcel(self, parcel)
     cdef _flush(self, bint hung_up)

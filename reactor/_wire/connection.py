@@ -104,13 +104,18 @@ class Connection(Port):
         sent = 0
         if self._output is None:
             try:
-                sent = system.transmit(self.file, data) if self.writer is None else self.writer(data)
+                sent = self._write(data)
             except Exception as error:
                 return self._fail_output(error)
             if sent == len(data):
                 return
         self._backlog().add(data, sent)
         self._update()
+
+    def _write(self, data: Any) -> int:
+        if self.writer is None:
+            return system.transmit(self.file, data)
+        return self.writer(data)
 
     def _backlog(self) -> WriteQueue:
         if self._output is None:

@@ -42,13 +42,13 @@ cdef class Wire(Receiver):
 
     cdef _attach(self, Loop loop, Receiver receiver, WireWatcher watcher)
     @cython.final
-    cdef Receiver tell(self)
+    cdef inline Receiver tell(self)
     @cython.final
     cdef send(self, data)
     @cython.final
     cdef send_all(self, list pieces)
     @cython.final
-    cdef _send_quietly(self, data)
+    cdef inline _send_quietly(self, data)
     @cython.final
     @cython.locals(size=Py_ssize_t)
     cdef bint _gather(self, data) except -1

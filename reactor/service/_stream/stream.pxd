@@ -52,17 +52,19 @@ cdef class Stream(Receiver):
     @cython.locals(tls=Tls)
     cdef bint _drain(self, bint heeds_stop) except -1
     @cython.final
-    cdef bint _takes_input(self) noexcept
+    cdef inline bint _takes_input(self) noexcept
     @cython.final
-    cdef _follow_input(self)
+    @cython.locals(wanted=bint)
+    cdef inline _follow_input(self)
     cdef _deliver_soon(self)
     @cython.final
+    @cython.locals(is_cut_short=bint, is_last=bint)
     cdef _deliver(self, bytes chunk=*, bint unfinished_too=*, bint heeds_stop=*)
     cdef _tell_eof(self)
     @cython.final
-    cdef bint _has_room(self, Py_ssize_t size) except -1
+    cdef inline bint _has_room(self, Py_ssize_t size) except -1
     @cython.final
-    cdef bint _takes_output(self) noexcept
+    cdef inline bint _takes_output(self) noexcept
     cdef _go_on_ending(self)
     cdef _end_output(self)
     cpdef _finish(self, error)
