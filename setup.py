@@ -18,6 +18,8 @@ C_SOURCES = {
 }
 FLAGS = ["-O3", "-g1", "-fno-plt", "-fvisibility=hidden", "-Wno-array-bounds"]
 FLAGS += shlex.split(os.environ.get("CFLAGS", ""))  # Once more, so that the builder's choices win.
+if "-DREACTOR_CHECKED" not in FLAGS:
+    FLAGS.insert(0, "-DNDEBUG")  # Python's own flags have it, but setuptools drops those when CFLAGS is set.
 DIRECTIVES = {
     "language_level": 3,
     "annotation_typing": False,  # Annotations are for mypy. C types come from the .pxd files.
@@ -55,17 +57,18 @@ def extension(source: Path) -> Extension:
     )
 
 
-sources = [path for path in PACKAGE.rglob("*.py") if path.with_suffix(".pxd").exists()]
-setup(
-    packages=[*find_packages(include=["reactor*"], exclude=["*.plugin"]), "pytest_reactor"],
-    package_dir={"reactor": "reactor", "pytest_reactor": "reactor/testing/plugin"},
-    cmdclass={"build_ext": IncrementalBuild},
-    ext_modules=cythonize(
-        [extension(source) for source in sorted([*sources, *PACKAGE.rglob("*.pyx")])],
-        nthreads=os.cpu_count(),
-        build_dir="build/c",
-        compiler_directives=DIRECTIVES,
-        # Modules import C names for mypy's sake only. Cython has them from the .pxd files.
-        compile_time_env={"TYPE_CHECKING": False},
-    ),
-)
+if __name__ == "__main__":  # From Python 3.14, each of Cython's workers imports this file.
+    sources = [path for path in PACKAGE.rglob("*.py") if path.with_suffix(".pxd").exists()]
+    setup(
+        packages=[*find_packages(include=["reactor*"], exclude=["*.plugin"]), "pytest_reactor"],
+        package_dir={"reactor": "reactor", "pytest_reactor": "reactor/testing/plugin"},
+        cmdclass={"build_ext": IncrementalBuild},
+        ext_modules=cythonize(
+            [extension(source) for source in sorted([*sources, *PACKAGE.rglob("*.pyx")])],
+            nthreads=os.cpu_count(),
+            build_dir="build/c",
+            compiler_directives=DIRECTIVES,
+            # Modules import C names for mypy's sake only. Cython has them from the .pxd files.
+            compile_time_env={"TYPE_CHECKING": False},
+        ),
+    )
