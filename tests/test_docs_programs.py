@@ -10,7 +10,11 @@ import pytest
 
 from tests.helpers import ROOT, output_of
 
-OUTPUTS = {"coroutines.md": "b'HELLO\\n'\n", "files.md": "b'one\\n'\nb'two\\n'\n"}
+OUTPUTS = {
+    "monitor.md": "Timer compress\n",
+    "coroutines.md": "b'HELLO\\n'\n",
+    "files.md": "b'one\\n'\nb'two\\n'\n",
+}
 
 
 def program_of(page):

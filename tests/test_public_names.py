@@ -13,6 +13,7 @@ MODULES = [
     ".service.aio",
     ".service.systemd",
     ".embed",
+    ".monitor",
     ".testing",
 ]
 

@@ -11,6 +11,7 @@ from reactor._core.children.reaper cimport ChildWatcher, checked_pid
 from reactor._core.io.poller cimport FdWatcher
 from reactor._core.io.watcher cimport descriptor_of
 from reactor._core.loop cimport Loop
+from reactor._core.meter cimport Meter
 from reactor._core.native cimport (
     EPOLLERR, EPOLLET, EPOLLHUP, EPOLLIN, EPOLLOUT, EPOLLRDHUP, MILLISECOND, NEVER, SECOND,
     flag, is_open, later, nanoseconds, whole_nanoseconds,
@@ -43,8 +44,13 @@ cpdef int64_t next_due(Loop loop, type kind) except? -1
 cpdef bint owned_elsewhere(Loop loop, int signo) except -1
 @cython.locals(watcher=Watcher)
 cpdef hide(helper)
-cpdef note_job(Loop loop, job)
+cpdef note_job(Loop loop, job, function)
 @cython.locals(watcher=SignalWatcher)
 cpdef deliver(Loop loop, info)
 @cython.locals(watcher=Watcher)
 cpdef list visible_watchers(Loop loop)
+cpdef meter_of(Loop loop)
+cpdef set_meter(Loop loop, Meter meter)
+cpdef double busy_time(Loop loop) except? -1
+cpdef tuple callback_in_progress(Loop loop)
+cpdef list held_signals(Loop loop)

@@ -29,6 +29,9 @@ from reactor._core.descriptors import loopback_pair
 from reactor._core.io.poller import FdWatcher, MixedTriggeringError, NotPollableError
 from reactor._core.io.watcher import READ, URGENT, WRITE, HasFileno, Io, descriptor_of
 from reactor._core.loop import Loop
+from reactor._core.meter import Meter
+from reactor._core.naming import name_of
+from reactor._core.reports import report_on, row_of
 from reactor._core.run import UNTIL_CALLED, UNTIL_EMPTY, UNTIL_IDLE, UNTIL_SETTLED, Run
 from reactor._core.signals.claims import claims as _claims
 from reactor._core.signals.claims import (
@@ -40,7 +43,7 @@ from reactor._core.signals.claims import (
 )
 from reactor._core.signals.info import SignalInfo, signal_name, watchable
 from reactor._core.signals.kernel import own_mask
-from reactor._core.signals.pools import JobPool, job_pool, lookup_pool
+from reactor._core.signals.pools import JobPool, job_pool, lookup_pool, start_deaf_thread
 from reactor._core.signals.source import SignalWatcher
 from reactor._core.signals.strategies import STRATEGIES, StrategyName
 from reactor._core.signals.watcher import Signal
@@ -109,7 +112,7 @@ if TYPE_CHECKING:
 _W = TypeVar("_W", bound="Watcher")
 
 # Cython keeps a class that api.pxd names out of the module's namespace, where plain Python looks for it.
-for _class in (Alarm, ChildWatcher, FdWatcher, Loop, Prepare, Run, SignalWatcher, Watcher):
+for _class in (Alarm, ChildWatcher, FdWatcher, Loop, Meter, Prepare, Run, SignalWatcher, Watcher):
     globals()[_class.__name__] = _class
 
 
@@ -220,9 +223,9 @@ def hide(helper: _W) -> _W:
     return helper
 
 
-def note_job(loop: Loop, job: Any) -> None:
-    """Virtual time does not jump until `job.done()`. The loop keeps only a weak reference."""
-    _clocks_of(loop).jobs.add(job)
+def note_job(loop: Loop, job: Any, function: object) -> None:
+    """Virtual time does not jump until `job.done()`. The loop keeps only a weak reference to the job."""
+    _clocks_of(loop).jobs[job] = function
 
 
 def deliver(loop: Loop, info: SignalInfo) -> bool:
@@ -242,3 +245,49 @@ def visible_watchers(loop: Loop) -> list[Watcher]:
         if not watcher._hidden:
             found.append(watcher)
     return found
+
+
+# For a monitor. Any thread may read these.
+
+
+def kind_of(watcher: Watcher) -> str:
+    """The `kind` of its row, at less cost."""
+    return watcher._kind()
+
+
+def meter_of(loop: Loop) -> Meter | None:
+    """What measures the loop's callbacks, if anything does."""
+    return loop._attendant.meter
+
+
+def set_meter(loop: Loop, meter: Meter | None) -> None:
+    """It takes effect with the next callback."""
+    loop._attendant.meter = meter
+
+
+def busy_time(loop: Loop) -> float:
+    """As in `loop.stats`, with the callback in progress, whichever thread asks."""
+    attendant = loop._attendant
+    return attendant.busy_time(attendant._is_busy)
+
+
+def callback_in_progress(loop: Loop) -> tuple[Any, int]:
+    """The watcher that a loop with a meter is calling, or None, and the loop's thread."""
+    attendant = loop._attendant
+    return attendant._current if attendant._is_busy else None, attendant._thread
+
+
+def held_signals(loop: Loop) -> list[dict[str, Any]]:
+    """The state of each signal that the loop watches, or that is reserved and not watched."""
+    channel, held = _signals_of(loop).channel, _claims().held
+    return [
+        {
+            "signal": claim.name,
+            "blocked": claim.state.blocked,
+            "has_handler": not claim.state.blocked,
+            "reason": claim.reason()
+            or ("it is read from the signalfd" if claim.channels else "it is reserved"),
+        }
+        for claim in held
+        if channel in claim.channels or not claim.channels
+    ]

@@ -6,7 +6,9 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from reactor._core.meter import Meter
 from reactor._core.ready import Entry
+from reactor._core.reports import report_on
 from reactor._core.stalls import StallWatch
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ class Attendant:
     error_handler: ErrorHandler | None
     slow: int  # From how many nanoseconds a callback is logged. 0 is never.
     stall: StallWatch | None
+    meter: Meter | None
     _current: Entry | None  # The innermost callback in progress.
     _progress: int  # It changes whenever a callback or a wait begins or ends.
     _thread: int
@@ -29,14 +32,15 @@ class Attendant:
 
     def call(self, entry: Entry) -> None:
         outer = self._current
-        if self.slow or self.stall is not None:  # Only then: an entry that is unshared can be used again.
+        # Only then: an entry that is unshared can be used again.
+        if self.slow or self.stall is not None or self.meter is not None:
             self._current = entry
         self._progress += 1
         try:
             if self.slow:
                 self._call_timed(entry)
             else:
-                entry._fire()
+                self._fire(entry)
         except Exception as error:
             if self.error_handler is None:
                 raise
@@ -45,14 +49,23 @@ class Attendant:
             self._current = outer
             self._progress += 1
 
+    def _fire(self, entry: Entry) -> None:
+        meter = self.meter
+        if meter is None:
+            entry._fire()
+        else:
+            meter.call(entry)
+
     def _call_timed(self, entry: Entry) -> None:
         started = c.now(c.CLOCK_MONOTONIC)
         try:
-            entry._fire()
+            self._fire(entry)
         finally:
             took = c.now(c.CLOCK_MONOTONIC) - started
             if took >= self.slow > 0:
-                logging.getLogger("reactor").warning("slow callback: %r took %.3f s", entry, took / 1e9)
+                logging.getLogger("reactor").warning(
+                    "slow callback: %s took %.3f s", report_on(entry), took / 1e9
+                )
 
     def resume(self) -> None:
         self._busy_since = c.now(c.CLOCK_MONOTONIC)

@@ -5,6 +5,7 @@ from reactor._core.attendant cimport Attendant
 from reactor._core.children.reaper cimport forget_children, reaper_of
 from reactor._core.io.poller cimport Poller, poller_of
 from reactor._core.io.waker cimport Waker
+from reactor._core.meter cimport Meter
 from reactor._core.ready cimport ReadyQueue
 from reactor._core.run cimport _UNTIL_CALLED, _UNTIL_EMPTY, _UNTIL_SETTLED, Run
 from reactor._core.signals.kernel cimport Channel, fork_counter

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self, TypeVarTuple, Unpack
 
 from reactor._core.attendant import Attendant, ErrorHandler
@@ -19,7 +21,7 @@ from reactor._core.signals.strategies import Strategy, StrategyName, strategy_na
 from reactor._core.signals.wakeup import Wakeup
 from reactor._core.state import LoopState
 from reactor._core.timers.clock import Clocks
-from reactor._core.timers.watcher import Later, Timer
+from reactor._core.timers.watcher import Later, Timer, checked_clock
 from reactor._core.watcher import Call, Watcher
 
 if TYPE_CHECKING:
@@ -70,6 +72,8 @@ class Loop(LoopState):
         self._open_descriptors(strategy)
         self._is_open = True
         inherited_ignore.suspend()
+        if os.environ.get("REACTOR_MONITOR", "0") not in ("", "0"):
+            import_module("reactor.monitor").Monitor(self).start()
 
     # Running
 
@@ -97,6 +101,8 @@ class Loop(LoopState):
         run._begin(self._innermost, self._waker)
         if self._innermost is None:
             self._attendant.resume()
+            if self._attendant.meter is not None:
+                self._attendant.meter.begin_run()
         self._innermost = run
         try:
             while self._goes_on(run):
@@ -142,7 +148,13 @@ class Loop(LoopState):
                 return
         self._end_callback()
         self._turns += 1
-        self._collect_events(self._wait(run), run._descriptors_first)
+        meter = self._attendant.meter
+        if meter is not None:
+            meter.begin_wait()
+        own = self._wait(run)
+        if meter is not None:
+            meter.end_wait()
+        self._collect_events(own, run._descriptors_first)
         self._dispatch(run)
 
     def _call_preparers(self, run: Run) -> None:
@@ -201,7 +213,12 @@ class Loop(LoopState):
         while lane._next is not lane and not run._cut and not self._halted(run):
             self._callbacks += 1
             # Freeing an entry may run any code, so no variable keeps one until after the next pop.
-            if attendant.slow or attendant.error_handler is not None or attendant.stall is not None:
+            if (
+                attendant.slow
+                or attendant.error_handler is not None
+                or attendant.stall is not None
+                or attendant.meter is not None
+            ):
                 attendant.call(lane.pop())
             else:
                 lane.pop()._fire()
@@ -307,6 +324,8 @@ class Loop(LoopState):
         self._end_callback()
         self._is_open = False
         self._attendant.watch_for_stalls(0)
+        if self._attendant.meter is not None:
+            self._attendant.meter.listener()
         self._close_descriptors()
         inherited_ignore.resume()
         self._stop_watchers()
@@ -328,6 +347,8 @@ class Loop(LoopState):
         poller_of(self).drop_closed()
         self._open_descriptors(signals_of(self).channel.strategy)
         self.stall_timeout = self.stall_timeout  # Its thread did not survive either.
+        if self._attendant.meter is not None:
+            self._attendant.meter.listener(True)
 
     def __enter__(self) -> Self:
         self._check_use()
@@ -356,6 +377,13 @@ class Loop(LoopState):
             found += reaper_of(self).watchers()
         found += [*self._preparers.values(), *self._ready.entries()]
         return list({id(watcher): watcher for watcher in found}.values())
+
+    def time(self, clock: int = 1) -> float:
+        """The time in seconds on CLOCK_MONOTONIC, or on another clock of a `Timer`.
+
+        It follows virtual time.
+        """
+        return clocks_of(self).read(checked_clock(clock)) / 1e9
 
     def describe(self) -> list[WatcherInfo]:
         """One row for each active watcher."""

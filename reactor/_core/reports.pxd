@@ -1,6 +1,6 @@
 cimport cython
 from reactor._core.watcher cimport Watcher
 
-cdef _row(Watcher watcher)
+cpdef row_of(Watcher watcher)
 @cython.locals(watcher=Watcher)
 cpdef list describe(list watchers)

@@ -1,6 +1,6 @@
 """What a loop tells about itself."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reactor._core.watcher import Watcher
 
@@ -28,18 +28,29 @@ class LoopStats(NamedTuple):
     signal_overflows: int  # Those that found a queue full, and were merged or lost their details.
 
 
+class Row(WatcherInfo):
+    """Programs unpack a row, so the name of its callback cannot be one more field."""
+
+    callback: str
+
+    def __repr__(self) -> str:
+        return f"{repr(WatcherInfo(*self))[:-1]}, callback={self.callback!r})"
+
+
 def describe(watchers: list[Watcher]) -> list[WatcherInfo]:
-    return [_row(watcher) for watcher in watchers if not watcher._hidden]
+    return [row_of(watcher) for watcher in watchers if not watcher._hidden]
 
 
-def _row(watcher: Watcher) -> WatcherInfo:
-    kind, subject, deadline = watcher._identity()
-    return WatcherInfo(
-        kind=kind,
-        name=watcher._name,
-        subject=subject,
-        state="waiting" if watcher._next is None else "ready",
-        deadline=deadline,
-        priority=watcher._priority,
-        keep_alive=not watcher._background,
-    )
+def row_of(watcher: Watcher) -> Row:
+    """One watcher's row. Any thread may ask."""
+    kind, subject, callback = watcher._identity()
+    state = "waiting" if watcher._next is None else "ready"
+    deadline = watcher._due() if watcher._speaker() is None else None
+    row = Row(kind, watcher._name, subject, state, deadline, watcher._priority, not watcher._background)
+    row.callback = callback
+    return row
+
+
+def report_on(watcher: Any) -> str:
+    """What `repr` says of a native watcher, for any. That of an asyncio handle has to be asyncio's."""
+    return Watcher.__repr__(watcher)

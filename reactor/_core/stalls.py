@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
+from reactor._core.reports import report_on
 from reactor._core.signals.pools import start_deaf_thread
 
 Sample = tuple[int, object, int]  # The loop's progress, the watcher that it is calling, and its thread.
@@ -48,5 +49,8 @@ def _report(watcher: object, thread: int, seconds: float) -> None:
     frame = sys._current_frames().get(thread)
     stack = "".join(traceback.format_stack(frame)) if frame else ""
     logging.getLogger("reactor").warning(
-        "stalled callback: %r has been running for %.3f s, and is at:\n%s", watcher, seconds, stack.rstrip()
+        "stalled callback: %s has been running for %.3f s, and is at:\n%s",
+        report_on(watcher),
+        seconds,
+        stack.rstrip(),
     )

@@ -8,6 +8,7 @@ from functools import partial
 from types import BuiltinFunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Self
 
+from reactor._core.naming import name_of
 from reactor._core.ready import Entry
 from reactor._core.state import LoopState
 
@@ -140,14 +141,29 @@ class Watcher(Entry):
     def _due(self) -> float | None:
         return None
 
-    def _identity(self) -> tuple[str, str, float | None]:
-        """Its kind, subject and deadline in reports. A part of something else may speak for the whole."""
-        return type(self).__name__, self._subject(), self._due()
+    def _speaker(self) -> Any:
+        """The object of the program's that this watcher is a part of, if any.
+
+        Its `_speak` stands for `_identity`.
+        """
+        owner = getattr(self._callback, "__self__", None)
+        return owner if hasattr(owner, "_speak") and self._callback.__name__.startswith("_") else None
+
+    def _identity(self) -> tuple[str, str, str]:
+        """In the program's own terms: its class, what it watches, and the name of what it calls."""
+        speaker = self._speaker()
+        if speaker is not None:
+            return speaker._speak()  # type: ignore[no-any-return]
+        return self._kind(), self._subject(), name_of(self._callback)
+
+    def _kind(self) -> str:
+        speaker = self._speaker()
+        return type(self if speaker is None else speaker).__name__
 
     def _label(self) -> str:
-        known_as = getattr(self._callback, "__qualname__", "") if self._name is None else repr(self._name)
-        kind, subject, _ = self._identity()
-        return " ".join(filter(None, [kind, known_as, subject and f"({subject})"]))
+        kind, subject, callback = self._identity()
+        name = self._name or getattr(self._speaker(), "name", None)
+        return " ".join(filter(None, [kind, name and repr(name), callback, subject and f"({subject})"]))
 
     def __repr__(self) -> str:
         return f"<{self._label()}, {'active' if self._active else 'stopped'}{self._outlook()}>"

@@ -76,3 +76,4 @@ cdef Receiver NOBODY
 cdef frozen(data)
 @cython.locals(on_descriptor=WireWatcher, reminder=Reminder)
 cdef Wire wire_of(watcher)
+cdef Receiver _face_of(Wire wire)

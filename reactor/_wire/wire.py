@@ -87,9 +87,8 @@ class WireWatcher(FdWatcher):
         wire: Wire = self.wire
         wire.tell()._serve_wire(wire)
 
-    def _identity(self) -> tuple[str, str, float | None]:
-        wire: Wire | None = self.wire
-        return type(self if wire is None else wire.tell()._face()).__name__, self._subject(), None
+    def _speaker(self) -> Any:
+        return _face_of(self.wire)
 
     def _after_callback(self) -> None:
         wire, self.gatherer = self.gatherer, None
@@ -102,10 +101,18 @@ class Reminder(Watcher):
 
     wire: Wire
 
+    def _speaker(self) -> Any:
+        return _face_of(self.wire)
+
     def _fire(self) -> None:
         wire = self.wire
         self._deactivate()
         wire.tell()._serve_wire(wire)
+
+
+def _face_of(wire: Wire | None) -> Receiver | None:
+    face = None if wire is None else wire.tell()._face()
+    return None if face is NOBODY else face
 
 
 def wire_of(watcher: object) -> Wire | None:

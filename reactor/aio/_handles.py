@@ -7,7 +7,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
-from reactor._core.api import Absent
+from reactor._core.api import Absent, name_of
 
 if TYPE_CHECKING:
     from reactor._core.api import Alarm, FdWatcher, Loop, Prepare, Run
@@ -193,5 +193,12 @@ class Readiness(FdWatcher):
         elif handle._arguments is not None:
             handle._call()
 
-    def _label(self) -> str:
-        return f"{self._handle!r} (fd {api.fd_of(self)})"
+    def _kind(self) -> str:
+        return "reader" if api.interest_of(self) == api.EPOLLIN else "writer"
+
+    def _identity(self) -> tuple[str, str, str]:
+        return (
+            self._kind(),
+            self._subject(),
+            name_of(None if self._handle is None else self._handle._callback),
+        )

@@ -122,9 +122,12 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         stock: Any = self
-        if not options and stock._task_factory is None and not stock._closed:
+        if not options and stock._task_factory is None and not stock._closed and not stock._debug:
             return asyncio.Task(coro, loop=self)
-        return _StockLoop.create_task(self, coro, **options)  # type: ignore[no-any-return]
+        task = _StockLoop.create_task(self, coro, **options)
+        if stock._task_factory is None and task._source_traceback:
+            del task._source_traceback[-1]  # It was created where the program called this.
+        return task  # type: ignore[no-any-return]
 
     # Threads
 
@@ -138,11 +141,11 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
         if executor is None and not self._has_executor:
             self.set_default_executor(JobPool("asyncio"))
         future = _StockLoop.run_in_executor(self, executor, func, *args)
-        note_job(self.loop, future)
+        note_job(self.loop, future, func)
         return future
 
     async def shutdown_default_executor(self, *timeout: Any, **options: Any) -> None:
-        note_job(self.loop, joining := self.create_future())
+        note_job(self.loop, joining := self.create_future(), self.shutdown_default_executor)
         try:
             await _StockLoop.shutdown_default_executor(self, *timeout, **options)
         finally:

@@ -20,7 +20,7 @@ cdef class Network(Sockets):
 @cython.final
 cdef class _Serving(Acceptor):
     cdef Network _owner
-    cdef object _factory, _tls, _context, _kind, _attach, _detach_from_server
+    cdef object _factory, _tls, _context, _socket_kind, _attach, _detach_from_server
 
     @cython.locals(transport=SocketBase)
     cdef _greet(self, int fd, peer, context)

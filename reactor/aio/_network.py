@@ -14,6 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
+from reactor._core.api import name_of
 from reactor._wire.acceptor import Acceptor
 from reactor._wire.wire import Wire
 from reactor.aio._sockets import Sockets
@@ -51,9 +52,19 @@ class _Serving(Acceptor):
     _factory: Callable[[], Any]
     _tls: TlsOptions | None
     _context: Context
-    _kind: tuple[int, int, int]
+    _socket_kind: tuple[int, int, int]
     _attach: Any
     _detach_from_server: Any
+
+    def _kind(self) -> str:
+        return "Server"
+
+    def _identity(self) -> tuple[str, str, str]:
+        return (
+            self._kind(),
+            f"{self._subject()}, on {system.name(api.fd_of(self), False)!r}",
+            name_of(self._factory),
+        )
 
     def _fire(self) -> None:
         if self._owner._may_call():
@@ -71,7 +82,7 @@ class _Serving(Acceptor):
 
     def _greet(self, fd: int, peer: Any, context: Context) -> None:
         """All in one step, so that a server which closes meanwhile cannot strand the connection."""
-        transport = socket_transport(self._owner, None, fd, self._kind, peer, None, context)
+        transport = socket_transport(self._owner, None, fd, self._socket_kind, peer, None, context)
         protocol = None
         try:
             if self._attach is not None:
@@ -142,7 +153,7 @@ class Network(Sockets):
         serving._owner, serving._factory, serving._tls = self, factory, tls
         api.bind_in_background(serving, self._engine)
         serving._context = copy_context() if context is None else context
-        serving._kind = sock.family, _STREAM, sock.proto
+        serving._socket_kind = sock.family, _STREAM, sock.proto
         serving._attach, serving._detach_from_server = attach, detach
         serving.set_accepting(True)
         self._acceptors[sock] = serving

@@ -66,6 +66,9 @@ class _Waiter(FdWatcher):
             future.set_result(None)
             self._queue_later()
 
+    def _kind(self) -> str:
+        return "socket"
+
     def is_in(self, *tables: dict[int, _Waiter]) -> bool:
         return any(table is self._table for table in tables)
 

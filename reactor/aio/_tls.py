@@ -133,7 +133,8 @@ class TlsBase(ByteTransport):
             return self._sslcontext
         if self._facts is not None and name in self._facts:
             return self._facts[name]
-        self._wire.flush_gathered()
+        if name == "socket":  # The caller may be about to use it directly.
+            self._wire.flush_gathered()
         return self._below.get_extra_info(name, default)  # type: ignore[attr-defined]
 
     def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:

@@ -253,6 +253,11 @@ class Transport(Receiver):
         self._wire.limit_gathering(self._high_water)
         self._backlog_grew()
 
+    def _speak(self) -> tuple[str, str, str]:
+        peer = self.get_extra_info("peername")  # type: ignore[attr-defined]
+        subject = f"fd {self._fileno}, peer {peer!r}" if peer else f"fd {self._fileno}"
+        return type(self).__name__, subject, type(self._protocol).__qualname__
+
     def __repr__(self) -> str:
         is_closed = self._protocol is None and self._lost
         state = "closed" if is_closed else "closing" if self._closing else "open"

@@ -7,10 +7,13 @@ and the others are hidden.
 
 import math
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 from reactor import Loop, Timer, Watcher
-from reactor._core.api import check_thread, hide, is_forked, leave_loop
+from reactor._core.api import check_thread, hide, is_forked, leave_loop, name_of
+
+# For the pytest fixture, which adds its loop here in order to learn of every stream that is left open.
+opened_streams: dict[Loop, list[Any]] = {}
 
 
 class ServiceObject:
@@ -43,6 +46,17 @@ class ServiceObject:
     @keep_alive.setter
     def keep_alive(self, keep_alive: bool) -> None:
         self._set_keep_alive(bool(keep_alive))
+
+    def _speak(self) -> tuple[str, str, str]:
+        """What reports say of any watcher that is a part of it: its class, its subject and its callback."""
+        return type(self).__name__, self._about(), name_of(self._programs_callback())
+
+    def _about(self) -> str:
+        """What it is concerned with, in a few words."""
+        raise NotImplementedError
+
+    def _programs_callback(self) -> object:
+        return None
 
     def _keeps_alive(self) -> bool:
         return self._anchor().keep_alive
@@ -90,7 +104,7 @@ class Closable(ServiceObject):
 class Presence(Timer):
     """An anchor that never fires. While it is active, the loop holds its owner."""
 
-    def __init__(self, loop: Loop, owner: "Anchored") -> None:
+    def __init__(self, loop: Loop, owner: ServiceObject) -> None:
         super().__init__(loop, id)
         self._owner = owner
         self.is_wanted = self.is_waiting = True  # The owner's `keep_alive`, and whether it is not paused.
@@ -107,11 +121,8 @@ class Presence(Timer):
             self.keep_alive = wanted and waiting
         self.is_wanted, self.is_waiting = wanted, waiting
 
-    def _identity(self) -> tuple[str, str, float | None]:
-        return type(self._owner).__name__, self._owner._about(), None
-
-    def __repr__(self) -> str:
-        return repr(self._owner)
+    def _speaker(self) -> ServiceObject:
+        return self._owner
 
 
 class Anchored(ServiceObject):
@@ -130,10 +141,6 @@ class Anchored(ServiceObject):
 
     def _set_keep_alive(self, keep_alive: bool) -> None:
         self._presence.follow(is_wanted=keep_alive)
-
-    def _about(self) -> str:
-        """What it is concerned with, in a few words."""
-        raise NotImplementedError
 
     def _check_thread(self) -> None:
         """Before any change, so that a call which raises has made none."""
@@ -172,5 +179,5 @@ class _Part(Timer):
                 raise
             self._owner._on_failure(error)
 
-    def __repr__(self) -> str:
-        return repr(self._owner)
+    def _speaker(self) -> ServiceObject:
+        return self._owner

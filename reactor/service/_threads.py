@@ -29,7 +29,7 @@ class Job(Anchored):
         except BaseException:
             self._presence.stop()
             raise
-        note_job(loop, self)
+        note_job(loop, self, function)
         self._future.add_done_callback(self._hand_over)
 
     def cancel(self) -> None:
@@ -43,6 +43,9 @@ class Job(Anchored):
 
     def __repr__(self) -> str:
         return f"<Job {self._function_name}, {'over' if self.done() else 'active'}>"
+
+    def _programs_callback(self) -> object:
+        return self._on_done
 
     def _about(self) -> str:
         return str(self._function_name)

@@ -2,6 +2,7 @@
 
 import operator
 import os
+from datetime import datetime
 from typing import Any
 
 from reactor import Loop, SignalInfo
@@ -22,13 +23,17 @@ def _engine(loop: Any) -> Loop:
     return engine
 
 
-def virtual_time(loop: Any, autojump: bool = True, *, grace: float = 0.0) -> VirtualClock:
+def virtual_time(
+    loop: Any, autojump: bool = True, *, grace: float = 0.0, start: datetime | None = None
+) -> VirtualClock:
     """In a `with` block, the loop's time passes only by `advance` or, with `autojump`, when it is idle.
 
     `loop` is a Loop, a `reactor.aio` loop, a Uloop or an event base. Before a jump, the loop waits `grace`
-    real seconds for children and sockets.
+    real seconds for children and sockets, if there are any. `start` is what CLOCK_REALTIME reads at first.
     """
-    return VirtualClock(_engine(loop), autojump, grace)
+    if start is not None and not isinstance(start, datetime):
+        raise TypeError(f"start must be a datetime or None, not {start!r}")
+    return VirtualClock(_engine(loop), autojump, grace, None if start is None else start.timestamp())
 
 
 def deliver(

@@ -31,6 +31,8 @@ cdef class Clocks:
     @cython.locals(clock=Clock)
     cdef Clock get(self, int clock_id, LoopState loop)
     @cython.locals(clock=Clock)
+    cdef int64_t read(self, int clock_id) except? -1
+    @cython.locals(clock=Clock)
     cdef open(self, Poller poller)
     @cython.locals(clock=Clock)
     cdef close(self)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from reactor._core import descriptors
 from reactor._core.io.poller import Poller
@@ -79,7 +79,8 @@ class Clocks:
     controller: Any  # A VirtualClock, while a test controls the time.
 
     def __init__(self) -> None:
-        self.jobs: WeakSet[Any] = WeakSet()  # What the loop awaits from threads. Each has `done()`.
+        # What the loop awaits from threads, each with its function. Each has `done()`.
+        self.jobs: WeakKeyDictionary[Any, object] = WeakKeyDictionary()
         self.monotonic = Clock(c.CLOCK_MONOTONIC, _FIRST_CLOCK)
         self._all = [self.monotonic]
 
@@ -96,6 +97,12 @@ class Clocks:
             raise
         self._all.append(clock)
         return clock
+
+    def read(self, clock_id: int) -> int:
+        for clock in self._all:
+            if clock.id == clock_id:
+                return clock.now()
+        return c.now(clock_id)
 
     def open(self, poller: Poller) -> None:
         for clock in self._all:

@@ -16,16 +16,20 @@ if TYPE_CHECKING:
 _CLOCKS = (time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME, time.CLOCK_REALTIME)
 
 
+def checked_clock(clock: int) -> int:
+    if clock not in _CLOCKS:
+        raise ValueError(f"clock must be CLOCK_MONOTONIC, CLOCK_BOOTTIME or CLOCK_REALTIME, not {clock!r}")
+    return clock
+
+
 class Timer(Alarm):
     """Timer(loop, callback, *, clock=None)\n--\n
     Calls `callback(timer)` at a deadline, and never before. Times are seconds on `clock`.
     """
 
     def __init__(self, loop: Loop, callback: Callable[[Self], object], *, clock: int | None = None) -> None:
-        if clock is not None and clock not in _CLOCKS:
-            raise ValueError(
-                f"clock must be CLOCK_MONOTONIC, CLOCK_BOOTTIME or CLOCK_REALTIME, not {clock!r}"
-            )
+        if clock is not None:
+            checked_clock(clock)
         self._setup(loop, callback)
         if clock is not None:
             self._clock = clocks_of(self._loop).get(clock, self._loop)
@@ -75,6 +79,9 @@ class Later(Timer):
     """What `call_later` returns: a timer that passes its own arguments to the callback."""
 
     _arguments: tuple[object, ...]
+
+    def _kind(self) -> str:
+        return "Timer"
 
     def _fire(self) -> None:
         self._advance()

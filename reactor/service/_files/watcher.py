@@ -107,8 +107,11 @@ class FileWatcher(Anchored, Stoppable):
         state = "stopped" if not self.active else "paused" if self._paused else "active"
         return f"<{type(self).__name__} {self._path!r}, {state}>"
 
+    def _programs_callback(self) -> object:
+        return self.callback
+
     def _about(self) -> str:
-        return self._path
+        return f"{self._path}, paused" if self._paused else self._path
 
     # For subclasses
 

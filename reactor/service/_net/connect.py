@@ -82,6 +82,9 @@ class Connecting(Anchored):
     def __repr__(self) -> str:
         return f"<Connecting to {self._address!r}, {'active' if self._presence.active else 'over'}>"
 
+    def _programs_callback(self) -> object:
+        return self._on_connect
+
     def _about(self) -> str:
         return repr(self._address)
 

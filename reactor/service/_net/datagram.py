@@ -167,6 +167,12 @@ class DatagramBase(Receiver):
             found.append(port.watcher)
         return found
 
+    def _about(self) -> str:
+        return repr(self._address)
+
+    def _programs_callback(self) -> object:
+        return self._on_datagram
+
     def _anchor(self) -> Watcher:
         return self._watchers()[0]
 

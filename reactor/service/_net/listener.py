@@ -35,17 +35,20 @@ class _ListeningSocket(Acceptor):
     def __init__(self, loop: Loop, sock: socket.socket, listener: "Listener") -> None:
         sock.setblocking(False)
         super().__init__(loop, sock)
-        self._listener, self._kind = listener, (sock.family, sock.type | socket.SOCK_NONBLOCK, sock.proto)
+        self._listener, self._socket_kind = (
+            listener,
+            (sock.family, sock.type | socket.SOCK_NONBLOCK, sock.proto),
+        )
         hide(self)
 
     def retry_timer(self) -> Timer:
         return hide(super().retry_timer())
 
-    def __repr__(self) -> str:
-        return repr(self._listener)
+    def _speaker(self) -> "Listener":
+        return self._listener
 
     def on_connection(self, fd: int, peer: object) -> None:
-        self._listener._admit(socket.socket(*self._kind, fd))
+        self._listener._admit(socket.socket(*self._socket_kind, fd))
 
     def on_trouble(self, error: OSError) -> None:
         explained = about(error, "accept on", self._listener.address)
@@ -154,8 +157,12 @@ class Listener(Anchored, Closable):
                 stream.abort()
         self._tell_if_empty()
 
+    def _programs_callback(self) -> object:
+        return self._on_connection
+
     def _about(self) -> str:
-        return repr(self.address)
+        state = ", paused" if self._paused else "" if self._presence.is_waiting else ", full"
+        return f"{self.address!r}, {self.connections} connections{state}"
 
     def __repr__(self) -> str:
         return f"<Listener on {self.address!r}, {self.connections} connections>"

@@ -51,6 +51,9 @@ class ProcessExit(Anchored, Stoppable):
     def __repr__(self) -> str:
         return f"<ProcessExit pid {self._pid}, {'active' if self.active else 'stopped'}>"
 
+    def _programs_callback(self) -> object:
+        return self._callback
+
     def _about(self) -> str:
         return f"pid {self._pid}"
 

@@ -129,6 +129,9 @@ class Process(Anchored):
     def __repr__(self) -> str:
         return f"<Process {self._child.name!r}, pid {self.pid}, returncode {self.returncode}>"
 
+    def _programs_callback(self) -> object:
+        return self._on_exit
+
     def _about(self) -> str:
         return f"pid {self.pid}"
 

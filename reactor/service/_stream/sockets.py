@@ -51,6 +51,13 @@ def is_unix(fd: int) -> bool:
         return sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) == socket.AF_UNIX
 
 
+def path_of(fd: int) -> str:
+    try:
+        return os.readlink(f"/proc/self/fd/{fd}")
+    except OSError:
+        return "not a socket"
+
+
 def close_file(file: Any) -> None:
     if isinstance(file, int):
         os.close(file)

@@ -30,7 +30,7 @@ cdef _optional(callback, str name)
 
 cdef class StreamBase(Receiver):
     cdef dict _callbacks
-    cdef object _on_handshake, _puller, _file, _reader, _on_gone, _error, _linger, _descriptors
+    cdef object _on_handshake, _puller, _file, _reader, _on_gone, _error, _linger, _pause_row, _descriptors
     cdef Loop _engine
     cdef Connection _connection
     cdef Wire _wire

@@ -34,11 +34,11 @@ from reactor._wire.connection import Connection
 from reactor._wire.tls import Tls
 from reactor._wire.wire import Receiver, Wire
 from reactor.service._arguments import duration, positive
-from reactor.service._base import Closable
+from reactor.service._base import Closable, Presence, opened_streams
 from reactor.service._stream.framing import Framer
 from reactor.service._stream.idleness import Idleness
 from reactor.service._stream.linger import Linger
-from reactor.service._stream.sockets import check_streamable, close_file, is_unix
+from reactor.service._stream.sockets import check_streamable, close_file, is_unix, path_of
 from reactor.service._stream.unix import Credentials, DescriptorReader, Parcel, credentials_of
 
 if TYPE_CHECKING:
@@ -88,6 +88,7 @@ class StreamBase(Receiver):
     _reader: Any
     _on_gone: Callable[[Any], object] | None  # For whatever made the stream.
     _error: Exception | None  # To report at the end. Once it is set, nothing more is written.
+    _pause_row: Presence | None
     _linger: Linger | None
     _descriptors: DescriptorReader | None
     _idleness: Idleness | None
@@ -107,6 +108,8 @@ class StreamBase(Receiver):
         self._low_water, self._high_water = 1 << 14, 1 << 16
         self._connection.limit_gathering(self._high_water)
         self._stage = _OPEN
+        if opened_streams and loop in opened_streams:
+            opened_streams[loop].append(self)
 
     def _top(self) -> Wire:
         """The wire, held for a call on it."""
@@ -202,11 +205,13 @@ class StreamBase(Receiver):
         api.check_thread(self._engine)
         self._paused = True
         self._follow_input()
+        self._show_pause(True)
 
     def resume_reading(self) -> None:
         """Undoes `pause_reading`."""
         api.check_thread(self._engine)
         self._paused = False
+        self._show_pause(False)
         self._deliver_soon()
         self._follow_input()
         if self._output == _BROKEN and self._stage != _CLOSED:
@@ -495,6 +500,7 @@ class StreamBase(Receiver):
             api.check(self._engine)
         self._stage = _CLOSED
         self._top().drop()
+        self._show_pause(False)
         if self._linger is not None:
             self._linger.stop()
         self._reader = self._linger = None
@@ -661,6 +667,31 @@ class StreamBase(Receiver):
     @write_limit.setter
     def write_limit(self, limit: int) -> None:
         self._write_limit = positive("write_limit", limit)
+
+    def _about(self) -> str:
+        fd = self._connection.fd
+        if self._stage == _CLOSED:
+            return f"fd {fd}, closed"
+        peer = system.name(fd, True) if self._is_socket() else None
+        place = f", peer {peer!r}" if peer else "" if self._is_socket() else f", {path_of(fd)}"
+        return f"fd {fd}{place}{', paused' if self._pause_row is not None else ''}"
+
+    def _programs_callback(self) -> object:
+        return (
+            self._callback_for("on_close")
+            if self._reader is None or self._puller is not None
+            else self._reader
+        )
+
+    def _show_pause(self, is_paused: bool) -> None:
+        """A paused stream waits for nothing, but may be just why a service hangs."""
+        if is_paused and self._pause_row is None and self._stage != _CLOSED and api.is_usable(self._engine):
+            self._pause_row = row = Presence(self._engine, self)  # type: ignore[arg-type]
+            row.name, row.keep_alive = self._connection.watcher.name, False
+            row.show()
+        elif not is_paused and self._pause_row is not None:
+            api.leave_loop(self._pause_row)
+            self._pause_row = None
 
     def _anchor(self) -> Watcher:
         return self._connection.watcher

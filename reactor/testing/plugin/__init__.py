@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from reactor.testing import VirtualClock
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "reactor_clock(**options): the options of the fixture's virtual_time")
+
+
 def _children() -> dict[int, str]:
     """The names of this process's children, zombies included."""
     found = {}
@@ -31,14 +35,20 @@ def _children() -> dict[int, str]:
 
 @pytest.fixture
 def reactor_loop() -> Iterator[Loop]:
-    """A new Loop. The test fails if it leaves a watcher active or a child unreaped."""
+    """A new Loop. The test fails if it leaves a watcher active, a stream open or a child unreaped."""
     import reactor
-    from reactor._core.api import visible_watchers
+    from reactor._core.api import report_on, visible_watchers
+    from reactor.service._base import opened_streams
 
     earlier = _children()
     with reactor.Loop() as loop:
+        opened_streams[loop] = []
         yield loop
-        left = [] if loop.closed else list(map(repr, visible_watchers(loop)))
+        left = [] if loop.closed else list(map(report_on, visible_watchers(loop)))
+        for stream in opened_streams.pop(loop):
+            if not stream.closed:
+                left.append(f"an open stream {stream!r}")
+                stream.abort()
     left += [
         f"an unreaped child {name!r}, pid {pid}" for pid, name in _children().items() if pid not in earlier
     ]
@@ -47,9 +57,13 @@ def reactor_loop() -> Iterator[Loop]:
 
 
 @pytest.fixture
-def reactor_clock(reactor_loop: Loop) -> Iterator[VirtualClock]:
-    """Puts `reactor_loop` on virtual time, which jumps whenever the loop is idle."""
+def reactor_clock(reactor_loop: Loop, request: pytest.FixtureRequest) -> Iterator[VirtualClock]:
+    """Puts `reactor_loop` on virtual time, which jumps whenever the loop is idle.
+
+    A marker of the same name gives it the options of `virtual_time`.
+    """
     from reactor.testing import virtual_time
 
-    with virtual_time(reactor_loop) as clock:
+    marker = request.node.get_closest_marker("reactor_clock") or pytest.mark.reactor_clock
+    with virtual_time(reactor_loop, *marker.args, **marker.kwargs) as clock:
         yield clock

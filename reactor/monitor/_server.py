@@ -1,0 +1,145 @@
+"""The thread that answers for all of a process's monitors, so that a loop which is stuck can still be asked.
+
+It blocks every signal, so it makes no handler necessary, and it sleeps until a client comes.
+"""
+
+import json
+import logging
+import os
+import select
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from reactor._core.api import start_deaf_thread
+from reactor.monitor._socket import EVERYTHING, address_of, peer_of
+
+_MOST_CLIENTS = 16  # Beyond it the oldest is dropped, so those that stall cannot keep others out.
+_WATCHERS_IN_A_SUMMARY = 50
+_SHARE = 20  # An answer is used again until this many times its cost has passed.
+_REST = 0.002  # After each client. A flood of them then takes little of the GIL.
+
+_log = logging.getLogger("reactor")
+
+
+class _Server:
+    def __init__(self) -> None:
+        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        # With what each is still owed.
+        self._clients: dict[int, tuple[socket.socket, memoryview | None]] = {}
+        self._answers: dict[bool, tuple[float, bytes]] = {}  # Each with when it goes stale.
+        self._poll, self._ended = select.poll(), threading.Event()
+        try:
+            self._listener.bind(address_of(os.getpid()))
+            self._listener.listen()
+            self._poll.register(self._listener, select.POLLIN)
+            start_deaf_thread("reactor monitor", self._serve)
+        except BaseException:
+            self._listener.close()
+            raise
+
+    def stop(self) -> None:
+        self._listener.shutdown(socket.SHUT_RDWR)  # The thread sees that as a hang-up.
+        self._ended.wait(1)
+
+    def close(self) -> None:
+        for sock in [self._listener, *(client for client, _ in self._clients.values())]:
+            sock.close()
+
+    def _serve(self) -> None:
+        try:
+            while True:
+                for fd, events in self._poll.poll():
+                    if fd == self._listener.fileno() and events & select.POLLHUP:
+                        return
+                    if fd == self._listener.fileno():
+                        self._accept()
+                    elif fd in self._clients:
+                        self._attend(fd)
+        finally:
+            self.close()
+            self._ended.set()
+
+    def _accept(self) -> None:
+        time.sleep(_REST)
+        try:
+            client = self._listener.accept()[0]
+        except OSError:  # Such as having no descriptor, which may pass.
+            return time.sleep(50 * _REST)
+        if peer_of(client)[1] not in (0, os.geteuid()):
+            return client.close()
+        client.setblocking(False)
+        if len(self._clients) >= _MOST_CLIENTS:
+            self._drop(next(iter(self._clients)))
+        self._clients[client.fileno()] = client, None
+        self._poll.register(client, select.POLLIN)
+
+    def _attend(self, fd: int) -> None:
+        client, owed = self._clients[fd]
+        try:
+            if owed is None:
+                owed = memoryview(self._answer(question) if (question := client.recv(1)) else b"")
+                self._poll.modify(fd, select.POLLOUT)
+            with suppress(BlockingIOError):
+                owed = owed[client.send(owed, socket.MSG_NOSIGNAL) :]
+        except BlockingIOError:
+            return
+        except Exception as error:
+            if not isinstance(error, OSError):
+                _log.exception("the monitor could not answer")
+            owed = None
+        self._clients[fd] = client, owed
+        if not owed:
+            self._drop(fd)
+
+    def _answer(self, question: bytes) -> bytes:
+        is_whole = question == EVERYTHING
+        stale_at, answer = self._answers.get(is_whole, (0, b""))
+        if time.monotonic() >= stale_at:
+            began, most = time.thread_time(), None if is_whole else _WATCHERS_IN_A_SUMMARY
+            answer = json.dumps([each._snapshot(most) for each in list(_monitors)]).encode()
+            self._answers[is_whole] = time.monotonic() + _SHARE * (time.thread_time() - began), answer
+        return answer
+
+    def _drop(self, fd: int) -> None:
+        self._poll.unregister(fd)
+        self._clients.pop(fd)[0].close()
+
+
+_monitors: WeakKeyDictionary[Any, None] = WeakKeyDictionary()
+_server: _Server | None = None
+_lock = threading.RLock()
+
+
+def add(monitor: object) -> None:
+    global _server
+    with _lock:
+        try:
+            _server = _server or _Server()
+        # Anyone can take the name first, which must not keep a service from running.
+        except OSError as error:
+            _log.warning("the monitor cannot be inspected from outside: %s", error)
+        _monitors[monitor] = None
+
+
+def remove(monitor: object) -> None:
+    global _server
+    with _lock:
+        _monitors.pop(monitor, None)
+        if not _monitors and _server is not None:
+            server, _server = _server, None
+            server.stop()
+
+
+def _leave_to_parent() -> None:
+    global _server, _lock
+    if _server is not None:
+        _server.close()
+    _server, _lock = None, threading.RLock()
+    _monitors.clear()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
