@@ -53,4 +53,5 @@ def row_of(watcher: Watcher) -> Row:
 
 def report_on(watcher: Any) -> str:
     """What `repr` says of a native watcher, for any. That of an asyncio handle has to be asyncio's."""
-    return Watcher.__repr__(watcher)
+    text, callback = Watcher.__repr__(watcher), watcher._identity()[2]
+    return text if callback in text else f"{text[:-1]}, calling {callback}>"

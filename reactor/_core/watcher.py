@@ -168,7 +168,7 @@ class Watcher(Entry):
     def _label(self) -> str:
         kind, subject, callback = self._identity()
         name = self._name or getattr(self._speaker(), "name", None)
-        return " ".join(filter(None, [kind, name and repr(name), callback, subject and f"({subject})"]))
+        return " ".join(filter(None, [kind, repr(name) if name else callback, subject and f"({subject})"]))
 
     def __repr__(self) -> str:
         return f"<{self._label()}, {'active' if self._active else 'stopped'}{self._outlook()}>"

@@ -1,5 +1,6 @@
 """The service layer's datagrams, TLS and file watching. Both ends of an echo are in one process."""
 
+import asyncio
 import os
 import socket
 import tempfile
@@ -7,7 +8,8 @@ import time
 from pathlib import Path
 
 import reactor
-from reactor.service import Datagram, Directory, Listener, Stream, connect
+import reactor.aio
+from reactor.service import Datagram, Directory, Listener, Stream, aio, connect
 from tests.bench.asyncio_workloads import CONNECTIONS, HOST, KIB
 from tests.bench.meter import Meter, scaled
 from tests.bench.peers import peer
@@ -77,6 +79,46 @@ def _(name):
     while len(ends) < CONNECTIONS:
         loop.run_once()
     return measure()
+
+
+lines = Workload(
+    "aio-lines", "Echo of lines with read_line and send", "ns", [("service.aio", "uvloop", 0.8)], counted=True
+)
+lines.by("uvloop")(WORKLOADS["aio-streams"].contenders["uvloop"])
+
+
+@lines.by("service.aio")
+def _(name):
+    async def serve(stream):
+        while line := await stream.read_line():
+            await stream.send(line)
+
+    async def call(stream, rounds):
+        for _ in range(rounds):
+            await stream.send(b"a line of about the usual length\n")
+            await stream.read_line()
+
+    async def main():
+        listener, callers, servers, rounds = aio.Listener((HOST, 0)), [], [], scaled(600)
+        for _ in range(CONNECTIONS):
+            callers.append(call(await aio.connect(listener.address), rounds))
+            servers.append(asyncio.create_task(serve(await anext(listener))))
+        meter = Meter()
+        await asyncio.gather(*callers)
+        return meter.per(rounds * CONNECTIONS)
+
+    return reactor.aio.new_event_loop().run_until_complete(main())
+
+
+monitored = Workload(
+    "monitor", "asyncio's protocol echo under a Monitor", "ns", [("on", "off", 1.05)], counted=True
+)
+
+
+@monitored.by("on", "off")
+def _(name):
+    os.environ["REACTOR_MONITOR"] = "1" if name == "on" else "0"
+    return WORKLOADS["aio-echo"].contenders["reactor.aio"]("reactor.aio")
 
 
 def start_directory(root):
