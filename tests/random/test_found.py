@@ -2,11 +2,14 @@
 
 import gc
 import operator
+import os
 import signal
+import threading
+import time
 from functools import partial
 
 import reactor
-from tests.helpers import idle_thread, libc, nothing
+from tests.helpers import idle_thread, libc, nothing, run_until
 
 
 def collector_seen_by_a_handler_pending_before(action):
@@ -28,3 +31,25 @@ def test_no_handler_runs_while_a_watch_chooses_the_guard():
     with reactor.Loop("signalfd-guarded") as loop:
         watcher = reactor.Signal(loop, signal.SIGUSR1, nothing)
         assert collector_seen_by_a_handler_pending_before(watcher.start) == [True]
+
+
+def test_a_signal_that_a_watcher_got_is_not_also_kept_for_a_reservation():
+    """On one processor, the loop that the guard wakes runs before the guard has finished."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+
+    def catch_one():
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))  # So that any other thread preempts it.
+        time.sleep(0.002)  # Until the loop sleeps.
+        libc["raise"](signal.SIGUSR1)  # Without the GIL, which the loop needs.
+
+    idle_thread()
+    for _ in range(5):
+        with reactor.reserve(signal.SIGUSR1), reactor.Loop() as loop:
+            watcher = reactor.Signal(loop, signal.SIGUSR1, lambda watcher, _: watcher.stop()).start()
+            catcher = threading.Thread(target=catch_one)
+            catcher.start()
+            run_until(loop, lambda: not watcher.active)  # noqa: B023
+            catcher.join()
+        assert signal.SIGUSR1 not in signal.sigpending()

@@ -14,12 +14,14 @@
  *   Without the GIL  rx_wait                    The same, and the signalfd
  *   With the GIL     Everything, but rx_catch   All three stores. The GIL is the only lock on the queue, on
  *                                               the ring's tail and on changes to the list.
+ *
+ * A guard on another thread can stall at any step, and often does as it wakes a loop, which may then change who
+ * hears the signal. So it decides only once between loops and reservations, and a hand-over waits for it.
  */
 #define _GNU_SOURCE
 #include "signals.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -88,13 +90,20 @@ static void post(rx_channel *channel, const rx_record *record)
 static bool broadcast(const rx_record *record, rx_channel *reader)
 {
     bool watched = false;
+    rx_channel *keeper = NULL;
     posting++;
     EACH_LISTENER(channel, record->signo) {
-        watched |= channel->read_fd >= 0;
+        if (channel->read_fd < 0) {
+            keeper = channel;
+            continue;
+        }
+        watched = true;
         channel->caught += !reader;
         if (channel != reader)
             post(channel, record);
     }
+    if (keeper && !watched) /* A copy there would take effect when the reservation is released. */
+        post(keeper, record);
     posting--;
     return watched;
 }
@@ -118,6 +127,14 @@ bool rx_catch(const siginfo_t *info)
 {
     rx_record record = record_of(info);
     return broadcast(&record, NULL);
+}
+
+/* After this, no thread is acting on an earlier state of the list, or of what its channels hear. */
+static void await_posts(void)
+{
+    atomic_thread_fence(memory_order_seq_cst);
+    while (posting)
+        usleep(1); /* sched_yield would not let a thread of lower priority finish. */
 }
 
 /* The queue. All of this needs the GIL. */
@@ -164,12 +181,17 @@ static void empty_ring(rx_channel *channel)
 }
 
 /* A queue that is not empty has woken its loop already. */
-static void enqueue(rx_channel *channel, const rx_record *record)
+static void append_and_wake(rx_channel *channel, const rx_record *record)
 {
-    empty_ring(channel);
     if (channel->first == channel->end)
         wake(channel);
     append(channel, record);
+}
+
+static void enqueue(rx_channel *channel, const rx_record *record)
+{
+    empty_ring(channel);
+    append_and_wake(channel, record);
 }
 
 void rx_enqueue(const siginfo_t *info)
@@ -236,13 +258,14 @@ bool rx_take(rx_channel *channel, rx_record *record)
 
 void rx_move(rx_channel *from, rx_channel *to, int signo)
 {
+    await_posts();
     empty_ring(from);
     size_t kept = from->first;
     for (size_t i = from->first; i < from->end; i++) {
         if (from->queue[i].signo != signo)
             from->queue[kept++] = from->queue[i];
         else if (to)
-            enqueue(to, &from->queue[i]);
+            append_and_wake(to, &from->queue[i]); /* These are older than any in its ring. */
     }
     from->end = kept;
     sigdelset(&from->merging, signo);
@@ -256,6 +279,7 @@ void rx_move(rx_channel *from, rx_channel *to, int signo)
 
 void rx_resend(rx_channel *channel, int signo)
 {
+    await_posts();
     empty_ring(channel);
     for (rx_record *record = channel->queue; record && record < channel->queue + channel->end; record++) {
         if (record->signo != signo)
@@ -371,8 +395,7 @@ void rx_close(rx_channel *channel)
         link = &(*link)->next;
     if (*link)
         *link = channel->next;
-    while (posting) /* The guard, on another thread, may still be looking at the channel. */
-        sched_yield();
+    await_posts();
     free(channel->queue);
     free(channel);
 }

@@ -173,9 +173,9 @@ class Claim:
     def _route(self, new: State) -> None:
         # Queued signals keep their order only if they all take one way, and in a window that is the guard.
         through_guard = self._windows > 0 and self.signo >= _FIRST_QUEUED
-        self._table.unwatched.hear(self.signo, new.held and not self.channels)
+        if new.held:
+            self._table.unwatched.hear(self.signo, not self.channels)
         for channel in self.channels:
-            channel.hear(self.signo, new.held)
             channel.read_from_signalfd(self.signo, new.held and not through_guard)
             channel.guard(
                 self.signo, new is GUARDED, _unseen_spawns is not None or not channel.strategy.blocks
@@ -193,6 +193,8 @@ class Claim:
 
     def _return_unwatched(self, new: State) -> None:
         """Gives the kernel back what was caught while nothing watched, to stay pending or to take effect."""
+        if not new.held:
+            self._table.unwatched.hear(self.signo, False)  # Only now that the guard is off.
         if not new.held or (new is BLOCKED and self.signo < _FIRST_QUEUED):
             self._table.unwatched.resend(self.signo)  # Queued ones would lose their place, so they wait here.
 
@@ -234,7 +236,9 @@ class Claim:
         if is_new:
             self.channels.append(channel)
         self._stays_ignored = False
-        self._table.unwatched.move(self.signo, channel)
+        # It hears until `unwatch`, even if the signal is taken away: a guard may have caught one just before.
+        channel.hear(self.signo, True)
+        self._table.unwatched.move(self.signo, channel)  # Second, so that nothing is posted there afterwards.
         self.settle()
         if channel.strategy.descriptor != "signalfd":
             kernel.force_open(self.signo)  # A blocked signal would never reach a bridge.

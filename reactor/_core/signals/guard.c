@@ -11,7 +11,7 @@ unsigned rx_forks;
 
 static pid_t process;
 static struct sigaction earlier[NSIG]; /* What each signal gets back when we give it up. */
-static uintptr_t installed[NSIG]; /* What we last put or left there. Anything else is other code's. */
+static atomic_uintptr_t installed[NSIG]; /* What we last put or left there. Anything else is other code's. */
 
 static sigset_t watched, never_guarded;
 static int in_system; /* How many threads are inside os.system. */
@@ -29,17 +29,25 @@ static void notice_impatience(void)
     }
 }
 
+static void guard(int signo, siginfo_t *info, void *context);
+
+/* libc's `system` puts back the disposition that it found, even if we have given the signal up since.
+ * Another thread may take the signal or give it up while we look, so our records are read before and after. */
+static bool is_stale(int signo)
+{
+    return !HAS(&rx_held, signo) && installed[signo] != (uintptr_t)guard
+        && rx_disposition(signo) == (uintptr_t)guard && installed[signo] != (uintptr_t)guard;
+}
+
 static void guard(int signo, siginfo_t *info, void *context)
 {
     int saved_errno = errno;
     (void)context;
-    /* libc's `system` puts back the disposition that it found, even if we have given the signal up since. */
-    bool stale = installed[signo] != (uintptr_t)guard && rx_disposition(signo) == (uintptr_t)guard;
-    if (getpid() == process && (!stale || HAS(&rx_held, signo))) {
+    if (getpid() == process && !is_stale(signo)) {
         if (rx_catch(info) && signo == SIGINT)
             notice_impatience();
     } else {
-        /* That, or a child so fresh that it still has the guard, gets the signal as if we never were. */
+        /* A stale guard's process, or a child so fresh that it still has the guard, gets the signal as if we never were. */
         sigaction(signo, &earlier[signo], NULL);
         kill(getpid(), signo);
     }
