@@ -106,7 +106,8 @@ class Connection(Port):
             try:
                 sent = system.transmit(self.file, data) if self.writer is None else self.writer(data)
             except Exception as error:
-                return self._fail_output(error)
+                if not (self.watcher.is_mid_write and isinstance(error, ConnectionError)):
+                    return self._fail_output(error)
             if sent == len(data):
                 return
         self._backlog().add(data, sent)

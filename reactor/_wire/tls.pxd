@@ -35,9 +35,10 @@ cdef class Tls(Wire):
     cdef Py_ssize_t _fill(self, buffer) except -1
     cdef forget_input(self)
     cdef _follow_reading(self)
-    @cython.locals(size=Py_ssize_t, done=Py_ssize_t)
+    @cython.locals(size=Py_ssize_t, done=Py_ssize_t, is_first=bint)
     cdef Py_ssize_t _encrypt(self, data) except -1
     cdef _push(self)
+    cdef _push_rest(self)
     cdef _retry_output(self)
     cdef _say_goodbye(self)
 

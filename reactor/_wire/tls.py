@@ -264,8 +264,12 @@ class Tls(Wire):
         try:
             while done < size and not self.is_dropped:
                 piece = data if size <= _SLICE and not done else memoryview(data)[done : done + _SLICE]
+                is_first = not done
                 done += self._write(piece)
-                self._push()
+                if is_first:
+                    self._push()
+                else:
+                    self._push_rest()
         except Exception as error:
             if _wants_input(error):
                 self._push()
@@ -276,6 +280,14 @@ class Tls(Wire):
     def _push(self) -> None:
         if data := self._get():
             self.below.transmit(data)
+
+    def _push_rest(self) -> None:
+        watcher = self.watcher
+        was_mid_write, watcher.is_mid_write = watcher.is_mid_write, True
+        try:
+            self._push()
+        finally:
+            watcher.is_mid_write = was_mid_write
 
     def _retry_output(self) -> None:
         backlog, self._backlog, self._backlog_size = self._backlog or [], None, 0

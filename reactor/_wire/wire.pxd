@@ -26,6 +26,7 @@ cdef class Receiver:
 @cython.final
 cdef class WireWatcher(FdWatcher):
     cdef Wire wire, gatherer
+    cdef bint is_mid_write
 
 @cython.final
 cdef class Reminder(Watcher):

@@ -82,6 +82,9 @@ class WireWatcher(FdWatcher):
 
     wire: Any  # The port, until that is dropped.
     gatherer: Wire | None  # The wire that the current callback wrote to last.
+    # The kernel has been offered the start of a write that goes in pieces. If that draws a reset, the rest waits
+    # in the backlog, as it would after a single call, and so the input that has arrived is read first.
+    is_mid_write: bool
 
     def _fire(self) -> None:
         wire: Wire = self.wire
@@ -147,9 +150,14 @@ class Wire(Receiver):
 
     def send_all(self, pieces: list[Any]) -> None:
         """One write of several pieces: the receiver hears nothing until the last is taken."""
-        for data in pieces:
-            if len(data):
-                self._send_quietly(data)
+        watcher = self.watcher
+        try:
+            for data in pieces:
+                if len(data):
+                    self._send_quietly(data)
+                    watcher.is_mid_write = True
+        finally:
+            watcher.is_mid_write = False
         if self.unsent():
             self.tell()._backlog_grew()
 

@@ -110,12 +110,12 @@ class SubprocessBase:
             _log.debug("process %r created: pid %s", args if shell else args[0], self._child.pid)
         try:
             await self._connect()
-        except BaseException:
+        except BaseException as error:
             self.close()
             for number, file in enumerate(self._files):
                 if file is not None and number not in self._pipes:
                     file.close()
-            if self._loop._usable:
+            if self._loop._usable and not isinstance(error, GeneratorExit):  # A collected task cannot wait.
                 await self._wait()
             raise
 

@@ -118,6 +118,8 @@ class Transport(Receiver):
         if self._writing_paused and self._wire.unsent() <= self._low_water:
             self._writing_paused = False
             self._tell_protocol("resume_writing")
+            if self._closing:
+                self._wire.flush_gathered()  # What the kernel refuses of that has to hold the close up.
         if self._flushed is not None and not self._flushed.done() and not self._wire.unsent():
             self._flushed.set_result(None)
         self._finish_if_flushed()
@@ -396,6 +398,8 @@ class ByteTransport(Transport):
         self._flushed.set_result(None)
 
     async def _send_block(self, block: bytes) -> None:
+        if self._output_ended:
+            raise RuntimeError("Cannot call write() after write_eof()")
         if not self._closing:
             self._wire.send(block)
         await self._flush()
@@ -470,10 +474,14 @@ class DatagramBase(SocketBase):
             data = _as_bytes(data)
         if self._address and addr is not None and addr != self._address:
             raise ValueError(f"Invalid address: must be None or {self._address}")
-        if self._lost:
-            return self._note_lost_write()
+        to = None if self._peername else self._address or addr
         try:
-            self._datagrams.send_to(data, None if self._peername else self._address or addr)
+            if not self._lost:
+                self._datagrams.send_to(data, to)
+            elif self._has_fd and not self._address:  # As on asyncio's loop, until the socket itself closes.
+                self._datagrams.send_now(data, to)
+            else:
+                self._note_lost_write()
         except (TypeError, ValueError, OverflowError) as error:
             self._failed(error, "Fatal write error on datagram transport")
 
