@@ -232,7 +232,7 @@ class Tls(Wire):
             return
         has_news = self._plain is not None or self._input == _ENDING
         wanted = self.reading and not has_news and self._input == _FLOWING
-        if wanted != self.below.reading:
+        if wanted != self.below.reading and not self.is_dropped:
             self.below.set_reading(wanted)
         if self.reading and has_news:
             self.remind()
@@ -315,6 +315,14 @@ class Tls(Wire):
             if not _wants_input(error):  # Otherwise the peer's close_notify comes as the end of input.
                 return self.tell()._write_failed(self._failure or error)
         self._push()
+
+    def step_aside(self) -> Wire | None:
+        """Once both directions have ended, gives its receiver the wire below, and returns that."""
+        if self._input != _ENDED or self._output != _ENDED or self.was_cut:
+            return None
+        self.below.receiver = self.receiver
+        Wire.drop(self)
+        return self.below
 
     def drop(self) -> None:
         Wire.drop(self)

@@ -39,6 +39,7 @@ _asyncio: Any = asyncio  # The type stubs leave private names out.
 _StockLoop = _asyncio.SelectorEventLoop
 
 _SENDFILE_BLOCK = 65536
+_CUT_SHORT = "the transport was closed before the file had been sent"
 _TLS_KEYWORDS = ("server_side", "server_hostname", "ssl_handshake_timeout", "ssl_shutdown_timeout")
 
 _log = logging.getLogger("asyncio")
@@ -307,10 +308,26 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
             owner = self._lend_descriptor(fd, None)
             try:
                 await transport._flush()
-                return await self.sock_sendfile(sock, file, offset, count, fallback=False)
+                if transport.is_closing():
+                    raise ConnectionError(_CUT_SHORT)
+                return await self._send_until_lost(transport, sock, file, offset, count)
             finally:
                 if not transport.is_closing():
                     self._lend_descriptor(fd, owner)
+
+    async def _send_until_lost(self, transport: Any, sock: Any, *what: Any) -> int:
+        def interrupt() -> None:
+            self._unwatch_writes(sock.fileno())
+            wait.reschedule(0)
+
+        wait, transport._on_loss = asyncio.timeout(None), interrupt
+        try:
+            async with wait:
+                return await self.sock_sendfile(sock, *what, fallback=False)  # type: ignore[misc]
+        except TimeoutError:
+            if wait.expired():
+                raise ConnectionError(_CUT_SHORT) from None
+            raise
 
     async def _sendfile_fallback(self, transport: Any, file: Any, offset: int, count: int | None) -> int:
         with _sending_file(transport):

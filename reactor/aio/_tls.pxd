@@ -9,6 +9,10 @@ cdef class TlsBase(ByteTransport):
     cdef object _shutdown_timeout, _shutdown_timer
     cdef Py_ssize_t _discarded, _most_discarded
     cdef dict _facts
+    cdef bint _is_peeled
+
+    cdef _say_goodbye(self)
+    cdef bint _peel(self) except -1
 
 @cython.locals(transport=TlsBase)
 cpdef TlsBase add_tls(ByteTransport below, protocol, options, waiter, bint made=*, early=*)

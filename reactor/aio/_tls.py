@@ -42,6 +42,7 @@ class TlsBase(ByteTransport):
     _shutdown_timer: Any
     _discarded: int  # Since `close`.
     _most_discarded: int
+    _is_peeled: bool  # Its own layer has ended, and it is closing one that was beneath.
     _facts: dict[str, Any] | None
 
     def _secured(self) -> None:
@@ -71,7 +72,7 @@ class TlsBase(ByteTransport):
         if self._shutdown_timer is not None:
             self._shutdown_timer.cancel()
         try:
-            if self._protocol.eof_received():
+            if not self._is_peeled and self._protocol.eof_received():
                 _log.warning("returning true from eof_received() has no effect when using ssl")
         except BaseException as error:
             return self._failed(error, "Error calling eof_received()")
@@ -102,6 +103,9 @@ class TlsBase(ByteTransport):
         if not self._tls.is_secure():
             return self._lose(None)
         self._closing = True
+        self._say_goodbye()
+
+    def _say_goodbye(self) -> None:
         self._tls.forget_input()
         self._wire.end_output()
         if not self._input_ended and not self._lost:
@@ -117,9 +121,20 @@ class TlsBase(ByteTransport):
         if not self._closing or self._lost:
             return
         if self._input_ended or (self._discarded and not self._wire.is_in_flight()):
-            if isinstance(self._below, TlsBase) and not self._below._closing:
-                self._below._wire.end_output()
+            if isinstance(self._tls.below, Tls) and not self._below._closing:
+                if self._peel():
+                    return self._say_goodbye()
+                self._tls.below.end_output()
             Transport._finish_if_flushed(self)
+
+    def _peel(self) -> bool:
+        """The outer layer closes as the inner did, or the peer's close_notify would meet a closed socket."""
+        outer: Any = self._tls.step_aside()
+        if outer is None:
+            return False
+        self._wire = self._tls = outer
+        self._is_peeled, self._input_ended = True, False
+        return True
 
     def _free(self) -> None:
         self._closing = self._lost = True

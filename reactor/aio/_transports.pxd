@@ -16,6 +16,7 @@ cdef class Transport(Receiver):
     cdef Scheduler _owner
     cdef Wire _wire
     cdef object _protocol, _context, _waiter, _flushed
+    cdef public object _on_loss
     cdef Py_ssize_t _high_water, _low_water
     cdef int _writes_after_loss, _fileno
     cdef bint _buffered, _made, _closing, _lost, _paused, _writing_paused, _input_ended, _has_fd

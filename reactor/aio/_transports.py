@@ -48,6 +48,7 @@ class Transport(Receiver):
     _context: Any
     _waiter: Any  # The future of whoever is making it.
     _flushed: Any  # A future that waits for the output to drain. Nothing may be written while it is set.
+    _on_loss: Any  # For `sendfile`, which has to leave the descriptor before that is closed.
     _fileno: int
     _high_water: int
     _low_water: int
@@ -181,6 +182,8 @@ class Transport(Receiver):
             self._wire.flush_gathered()  # On asyncio's loop, the kernel would have these already.
             self._wire.drop()
             self._owner._soon(self._finish, (error,), self._context)
+            if self._on_loss is not None:
+                self._on_loss()
 
     def _finish(self, error: BaseException | None) -> None:
         try:
@@ -405,7 +408,7 @@ class ByteTransport(Transport):
         await self._flush()
 
     def _end_file(self) -> None:
-        self._flushed = None
+        self._flushed = self._on_loss = None
 
 
 class SocketBase(ByteTransport):
