@@ -82,8 +82,8 @@ class WireWatcher(FdWatcher):
 
     wire: Any  # The port, until that is dropped.
     gatherer: Wire | None  # The wire that the current callback wrote to last.
-    # The kernel has been offered the start of a write that goes in pieces. If that draws a reset, the rest waits
-    # in the backlog, as it would after a single call, and so the input that has arrived is read first.
+    # The kernel has been offered the start of a write that goes in pieces. If that draws a reset, the rest
+    # waits in the backlog, as it would after a single call, and so the input that has arrived is read first.
     is_mid_write: bool
 
     def _fire(self) -> None:

@@ -336,6 +336,7 @@ class ByteTransport(Transport):
         return True
 
     def write_eof(self) -> None:
+        self._wire.flush_gathered()  # First, since a failure closes the transport.
         if not self._closing and not self._output_ended:
             self._output_ended = True
             self._wire.end_output()

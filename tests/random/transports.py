@@ -310,7 +310,7 @@ def progress(sock):
 
 
 class Run:
-    """One script on one loop. `events` is what is compared, and `facts` says what had happened before each."""
+    """One script on one loop. `events` is what is compared, and `facts` says what came before each."""
 
     def __init__(self, script):
         self.script, self.events, self.facts, self.known = script, [], [], frozenset()
@@ -403,9 +403,10 @@ class Run:
                 if self.peer.layers:  # Both loops pause at the second of these.
                     self.write([530_000])
             case "lines":
+                self.learn(*["lines behind"] * ("backlog" in self.known))
                 self.write([number, 0, 7])
             case "large lines" if not self.peer.keeps_messages:
-                self.learn("backlog")
+                self.learn("backlog", *["lines behind"] * ("backlog" in self.known))
                 self.write([number, LARGE, 0, 9])
             case "limits":
                 transport.set_write_buffer_limits([0, 1000, 55_000][number % 3], 0)
@@ -644,8 +645,9 @@ class Run:
 
     def take_stock(self):
         peer = self.peer
+        owed = len(self.written) if "abort" in self.known else self.owed
         is_cut = "backlog" in self.known and self.known & {"abort", "raise", "connection_lost", "peer gone"}
-        if "backlog" in self.known and (peer.is_stalled or (is_cut and len(peer.got) < self.owed)):
+        if "backlog" in self.known and (peer.is_stalled or (is_cut and len(peer.got) < owed)):
             self.note("totals", len(self.got), "as much as the kernel took")
         else:
             self.note("totals", len(self.got), len(peer.got), peer.has_heard_end, *peer.sizes)
@@ -727,10 +729,13 @@ class Row(enum.Enum):
 
     GATHERING = "A callback's second and later writes of up to 4 KiB to a stream socket"
     MUTABLE = "A `bytearray` that is changed after `write`"
+    LINES = "`writelines` while output is waiting"
+    ERRORS = "Several waiting datagrams fail"
     PACKETS = "Writes that wait for room on a packet socket given to `connect_write_pipe`"
     LOSS = "`connection_lost` after a flush, or under TLS"
     CLOSED = "A call on a transport that has closed"
     END_AGAIN = "`resume_reading` after `eof_received`"
+    EOF_TWICE = "`write_eof` in `resume_writing`"
     BUFFER = "`get_buffer` pauses or closes its transport"
     SENDFILE_CUT = "The connection closes during `sendfile`"
     SENDFILE_TLS = "`sendfile` under TLS"
@@ -778,7 +783,17 @@ class Parting:
             return Row.CLOSED
         if link in DATAGRAMS and is_closing and left[0] in ("error_received", *FLOW):
             return Row.CLOSED
-        if left[0] in INPUT and self.after("stopped in get_buffer"):
+        if (
+            link in DATAGRAMS
+            and (left[0], right[0]) == ("scheduled", "error_received")
+            and self.after("large")
+        ):
+            return Row.ERRORS
+        if sys.version_info >= (3, 12) and self.after("lines behind") and is_lost and not self.after("tls"):
+            return Row.LINES
+        if left == ("report", "OSError") and self.did(["write_eof"], "resume_writing"):
+            return Row.EOF_TWICE
+        if left[0] in (*INPUT, "connection_lost") and self.after("stopped in get_buffer"):
             return Row.BUFFER
         if (
             left[0] in ("get_buffer", "eof_received")
@@ -786,7 +801,7 @@ class Parting:
             and self.after("resume", "sendfile")
         ):
             return Row.END_AGAIN
-        if (self.after("sending file") or left[0] == "sendfile") and is_lost:
+        if (self.after("sending file") or "sendfile" in (left[0], right[0])) and is_lost:
             return Row.SENDFILE_CUT
         if left[0] == "connection_lost" and right[0] == "scheduled" and self.after("backlog", "large begun"):
             return Row.LOSS
@@ -803,6 +818,8 @@ class Parting:
             return Row.SENDFILE_TLS
         if (left[0] in FLOW or right[0] in FLOW) and self.after("backlog", "limits begun"):
             return Row.TLS_FLOW
+        if right[0] == "sendfile" and self.after("limits"):
+            return Row.TLS_FLOW
         if self.after("backlog") and self.did([*WRITING, *ANYWHERE, *READING], *FLOW):
             return Row.TLS_FLOW  # Those callbacks came with different amounts unsent.
         if left[0] in INPUT and self.did(["raise"], "data"):
@@ -815,6 +832,10 @@ class Parting:
             return Row.TLS_WAITING
         if self.after("cut") and (self.did(WRITES, "eof_received") or self.after("backlog")):
             return Row.TLS_CUT
+        if (left, right) == (("connection_lost", "Planned"), ("connection_lost", None)) and self.after(
+            "close", "abort"
+        ):
+            return Row.LOSS  # It had been scheduled before the exception.
         if right[0] == "connection_lost" and left[0] == "scheduled":
             return Row.LOSS
         if (left, right) == (("is_closing", False), ("is_closing", True)) and self.after(
