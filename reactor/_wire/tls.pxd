@@ -41,7 +41,7 @@ cdef class Tls(Wire):
     cdef _push_rest(self)
     cdef _retry_output(self)
     cdef _say_goodbye(self)
-    cdef Wire step_aside(self)
+    cdef bint step_aside(self) except -1
 
 @cython.locals(tls=Tls)
 cdef Tls secure(Wire below, Receiver receiver, context, bint server_side, hostname)

@@ -232,7 +232,7 @@ class Tls(Wire):
             return
         has_news = self._plain is not None or self._input == _ENDING
         wanted = self.reading and not has_news and self._input == _FLOWING
-        if wanted != self.below.reading and not self.is_dropped:
+        if wanted != self.below.reading:
             self.below.set_reading(wanted)
         if self.reading and has_news:
             self.remind()
@@ -316,13 +316,12 @@ class Tls(Wire):
                 return self.tell()._write_failed(self._failure or error)
         self._push()
 
-    def step_aside(self) -> Wire | None:
-        """Once both directions have ended, gives its receiver the wire below, and returns that."""
+    def step_aside(self) -> bool:
+        """If both directions have ended cleanly, passes on the input of the wire below, and its end too."""
         if self._input != _ENDED or self._output != _ENDED or self.was_cut:
-            return None
-        self.below.receiver = self.receiver
-        Wire.drop(self)
-        return self.below
+            return False
+        self._input, self._read = _FLOWING, self._incoming.read
+        return True
 
     def drop(self) -> None:
         Wire.drop(self)

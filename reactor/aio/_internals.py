@@ -323,7 +323,7 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
         wait, transport._on_loss = asyncio.timeout(None), interrupt
         try:
             async with wait:
-                return await self.sock_sendfile(sock, *what, fallback=False)  # type: ignore[misc]
+                return await self.sock_sendfile(sock, *what, fallback=False)
         except TimeoutError:
             if wait.expired():
                 raise ConnectionError(_CUT_SHORT) from None

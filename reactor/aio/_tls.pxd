@@ -12,7 +12,6 @@ cdef class TlsBase(ByteTransport):
     cdef bint _is_peeled
 
     cdef _say_goodbye(self)
-    cdef bint _peel(self) except -1
 
 @cython.locals(transport=TlsBase)
 cpdef TlsBase add_tls(ByteTransport below, protocol, options, waiter, bint made=*, early=*)

@@ -121,20 +121,13 @@ class TlsBase(ByteTransport):
         if not self._closing or self._lost:
             return
         if self._input_ended or (self._discarded and not self._wire.is_in_flight()):
-            if isinstance(self._tls.below, Tls) and not self._below._closing:
-                if self._peel():
+            if isinstance(self._below, TlsBase) and not self._below._closing:
+                self._below._wire.end_output()
+                if not self._lost and not self._is_peeled and self._tls.step_aside():
+                    # The outer layer closes as the inner did, or the peer's answer would be refused.
+                    self._is_peeled, self._input_ended = True, False
                     return self._say_goodbye()
-                self._tls.below.end_output()
             Transport._finish_if_flushed(self)
-
-    def _peel(self) -> bool:
-        """The outer layer closes as the inner did, or the peer's close_notify would meet a closed socket."""
-        outer: Any = self._tls.step_aside()
-        if outer is None:
-            return False
-        self._wire = self._tls = outer
-        self._is_peeled, self._input_ended = True, False
-        return True
 
     def _free(self) -> None:
         self._closing = self._lost = True

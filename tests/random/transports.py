@@ -446,7 +446,7 @@ class Run:
             self.owed = len(self.written)
         try:
             yield data
-        except (RuntimeError, Planned):
+        except RuntimeError:
             del self.written[start : start + size]
             self.owed = owed
             raise
@@ -738,6 +738,7 @@ class Row(enum.Enum):
     EOF_TWICE = "`write_eof` in `resume_writing`"
     BUFFER = "`get_buffer` pauses or closes its transport"
     SENDFILE_CUT = "The connection closes during `sendfile`"
+    SENDFILE_READ = "`resume_reading` during `sendfile`"
     SENDFILE_TLS = "`sendfile` under TLS"
     TLS_FLOW = "The write buffer's limits under TLS"
     TLS_BUFFER = "`get_buffer` under TLS"
@@ -791,6 +792,12 @@ class Parting:
             return Row.ERRORS
         if sys.version_info >= (3, 12) and self.after("lines behind") and is_lost and not self.after("tls"):
             return Row.LINES
+        if (
+            left == ("report", "RuntimeError")
+            and self.after("sendfile")
+            and self.did(["resume"], "scheduled", "acts")
+        ):
+            return Row.SENDFILE_READ
         if left == ("report", "OSError") and self.did(["write_eof"], "resume_writing"):
             return Row.EOF_TWICE
         if left[0] in (*INPUT, "connection_lost") and self.after("stopped in get_buffer"):
