@@ -106,7 +106,8 @@ class Connection(Port):
             try:
                 sent = self._write(data)
             except Exception as error:
-                return self._fail_output(error)
+                if not (self.watcher.is_mid_write and isinstance(error, ConnectionError)):
+                    return self._fail_output(error)
             if sent == len(data):
                 return
         self._backlog().add(data, sent)

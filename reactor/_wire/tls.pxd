@@ -35,11 +35,13 @@ cdef class Tls(Wire):
     cdef Py_ssize_t _fill(self, buffer) except -1
     cdef forget_input(self)
     cdef _follow_reading(self)
-    @cython.locals(size=Py_ssize_t, done=Py_ssize_t)
+    @cython.locals(size=Py_ssize_t, done=Py_ssize_t, is_first=bint)
     cdef Py_ssize_t _encrypt(self, data) except -1
     cdef _push(self)
+    cdef _push_rest(self)
     cdef _retry_output(self)
     cdef _say_goodbye(self)
+    cdef bint step_aside(self) except -1
 
 @cython.locals(tls=Tls)
 cdef Tls secure(Wire below, Receiver receiver, context, bint server_side, hostname)
