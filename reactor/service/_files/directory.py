@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Callable
 from typing import Literal, Self
 
@@ -144,9 +145,13 @@ class Directory(FileWatcher):
 
     def _look_again(self, folder: _Folder, name: str) -> None:
         """When two entries are exchanged, the last event for one name says that it has left."""
-        path = f"{self._path}/{folder.prefix}{name}"
-        if name not in folder.entries and os.path.lexists(path):
-            is_folder = os.path.isdir(path) and not os.path.islink(path)
+        if name in folder.entries:
+            return
+        try:
+            is_folder = stat.S_ISDIR(os.lstat(f"{self._path}/{folder.prefix}{name}").st_mode)
+        except OSError as error:
+            self._is_absent(folder, error)
+        else:
             self._apply(folder, linuxfd.IN_CREATE | (linuxfd.IN_ISDIR if is_folder else 0), name)
 
     # What has been reported
@@ -195,7 +200,8 @@ class Directory(FileWatcher):
             folder = waiting.pop()
             self._stale.pop(folder, None)
             self._is_replaced(folder)
-            found = self._list(folder)
+            # If it could not be watched, nothing would tell when the listed files are written.
+            found = None if folder in self._stale else self._list(folder)
             if found is not None and quietly:
                 folder.entries = found
             elif found is not None:

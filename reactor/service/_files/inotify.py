@@ -106,6 +106,10 @@ class Inotify:
                     inotify_c.inotify_rm_watch(self._file.fileno(), watch)
 
     def _on_events(self, io: Io, events: int) -> None:
+        self.collect()
+
+    def collect(self) -> None:
+        """Hands out the events that the kernel has now."""
         batches: defaultdict[Sink, list[Event]] = defaultdict(list)
         data, offset = b"", 0
         with suppress(OSError):  # It is still readable then, so it is tried again.

@@ -44,7 +44,7 @@ class LogFile:
         try:
             found = os.fstat(file.fd)
             file.identity, file.modified = identity(found), found.st_mtime_ns
-            file.has_data()
+            file.begins_with(file.peek())
         except BaseException:
             file.close()
             raise
@@ -54,10 +54,20 @@ class LogFile:
         self._file.close()
 
     def has_data(self) -> bool:
-        """This learns its first bytes early, so that a copy of it is recognised even before it is read."""
-        if not self._first:
-            self._first = os.pread(self.fd, _REMEMBERED, 0)
-        return bool(self._first)
+        return bool(self._first or self.peek())
+
+    def peek(self) -> bytes:
+        """Its first bytes as they are now."""
+        return os.pread(self.fd, _REMEMBERED, 0)
+
+    def begins_with(self, first: bytes) -> None:
+        """They are learnt early, so that a copy of it is recognised even before it is read."""
+        self._first = first
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it was empty when last seen, so that neither a truncation nor a copy can be recognised."""
+        return not self._first
 
     # Places
 

@@ -92,9 +92,19 @@ class Path(FileWatcher):
     def _report(self) -> None:
         if self._has_settled:
             overflowed, self._overflowed, self._has_settled = self._overflowed, False, False
-            with suppress(OSError):  # Then what the last look found will do, and a retry follows any change.
-                self._exists = status(self._path) is not None
+            self._check_seen()
             self.callback(self, "overflow" if overflowed else "changed" if self._exists else "removed")
+
+    def _check_seen(self) -> None:
+        """The program may now find a file that no look has. Then a return to the last one is a change too."""
+        try:
+            found = status(self._path)
+        except OSError:  # What the last look found will do.
+            self._seen = None
+            return
+        self._exists = found is not None
+        if self._seen not in (None, ...) and self._seen[1] != identity(found):
+            self._seen = None
 
     def _end(self) -> None:
         self._quiet.stop()

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from reactor.service._files.listing import Listing, listing_of
 from reactor.service._files.log_file import LogFile
 from reactor.service._files.position import Mark, Position
-from reactor.service._files.watcher import ABSENT, identity, status
+from reactor.service._files.watcher import identity, status
 
 _NUMBERED = r"[._-]\d[\d._:T-]*"  # As in log.1 and log-20300101.
 
@@ -19,26 +20,44 @@ class Found(NamedTuple):
     missing: list[Mark]
 
 
-def find_files(path: str, position: Position, limit: int, known: Collection[object] = ()) -> Found:
-    """The marked files, and the rotated ones that followed them, but for the `known` identities."""
+def find_files(
+    path: str, position: Position, limit: int, known: Collection[object] = (), before: str | None = None
+) -> Found:
+    """The marked files, and the rotated ones that followed them, but for the `known` identities.
+
+    None is later than the file at `before`.
+    """
     with ExitStack() as undo:
-        found, newest = Found([], []), None
+        found, taken = Found([], []), list(known)
+        located: list[tuple[Mark, str, LogFile]] = []
+
+        def add_later(after: str | None, before: str | None) -> None:
+            for file in open_later(path, after, position.since, limit, taken, before):
+                undo.callback(file.close)
+                taken.append(file.identity)
+                found.files.append(file)
+
         for mark in position.marks:
-            taken = [*known, *(file.identity for file in found.files)]
-            newest, file = _locate(
+            name, file = _locate(
                 path, mark, position.since if mark is position.marks[-1] else 0, limit, taken
             )
-            if file is None:
+            if name is None or file is None:
                 found.missing.append(mark)
             else:
                 undo.callback(file.close)
                 file.go_to(mark.offset)
-                found.files.append(file)
-        if newest != path or not position.marks[-1].first.length:  # An empty file may have been copied since.
-            taken = [*known, *(file.identity for file in found.files)]
-            later = open_later(path, None if newest == path else newest, position.since, limit, taken)
-            place = len(found.files) - (newest == path)
-            found.files[place:place] = later
+                taken.append(file.identity)
+                located.append((mark, name, file))
+        newest = copy = None
+        for mark, name, file in located:
+            is_last = mark is position.marks[-1]
+            # A copy is followed by the file that was truncated. An empty file may have been copied since.
+            if copy is not None or (is_last and not mark.first.length):
+                add_later(copy, None if name == path else name)
+            found.files.append(file)
+            newest, copy = name if is_last else None, name if file.identity[1] != mark.inode else None
+        if newest != path:
+            add_later(newest or copy, before)
         undo.pop_all()
     return found
 
@@ -65,11 +84,9 @@ def _candidates(path: str, mark: Mark, since: int) -> Iterator[str]:
     present = status(path)
     if present is not None and present.st_ino == mark.inode:
         yield path
-    neighbours = list(_neighbours(path))
-    yield from (each.path for each in neighbours if each.inode() == mark.inode)
+    yield from _with_inode(path, mark.inode)
     if mark.first.length:
-        stem = os.path.splitext(os.path.basename(path))[0]
-        related = [(each.path, status(each.path)) for each in neighbours if each.name.startswith(stem)]
+        related = [(each, status(each)) for each in _named_alike(path)]
         copies = [
             each
             for each, found in related
@@ -79,39 +96,51 @@ def _candidates(path: str, mark: Mark, since: int) -> Iterator[str]:
         yield path  # The log may have been moved to another file system.
 
 
-def _neighbours(path: str) -> Iterator[os.DirEntry[str]]:
-    """Beside the path and, if it is a link, beside its target."""
-    for folder in dict.fromkeys(
-        [os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path))]
-    ):
-        try:
-            with os.scandir(folder) as entries:
-                yield from (each for each in entries if each.is_file(follow_symlinks=False))
-        except OSError as error:
-            if error.errno not in ABSENT and not (
-                isinstance(error, PermissionError) and not os.access(folder, os.R_OK)
-            ):
-                raise
+def _folders(path: str) -> Iterator[tuple[str, Listing]]:
+    """The path's own and, if it is a link, its target's."""
+    folders = [os.path.realpath(os.path.dirname(path)), os.path.dirname(os.path.realpath(path))]
+    for folder in dict.fromkeys(folders):
+        if (listing := listing_of(folder)) is not None:
+            yield folder, listing
+
+
+def _with_inode(path: str, inode: int) -> list[str]:
+    return [
+        os.path.join(folder, name) for folder, files in _folders(path) for name in files.with_inode(inode)
+    ]
+
+
+def _named_alike(path: str) -> list[str]:
+    stem = os.path.splitext(os.path.basename(path))[0]
+    return [
+        os.path.join(folder, name) for folder, files in _folders(path) for name in files.starting_with(stem)
+    ]
 
 
 def name_of(path: str, file: LogFile) -> str | None:
-    """Where among the path's neighbours an open file is now."""
-    return next((each.path for each in _neighbours(path) if each.inode() == file.identity[1]), None)
+    """Where among the path's neighbours an open file is now. None if it is at the path, or gone."""
+    if identity(status(path)) == file.identity:
+        return None
+    return next(iter(_with_inode(path, file.identity[1])), None)
 
 
 def open_later(
-    path: str, after: str | None, since: int, limit: int, taken: Collection[object]
+    path: str, after: str | None, since: int, limit: int, taken: Collection[object], before: str | None = None
 ) -> list[LogFile]:
-    """The rotated files that are newer than the one at `after` or, without that, than `since`."""
+    """The rotated files that are newer than the one at `after` or, without that, than `since`.
+
+    They are older than the one at `before`.
+    """
     pattern, present = (
-        _family(os.path.basename(path), after and os.path.basename(after)),
+        _family(os.path.basename(path), os.path.basename(after or before or "")),
         identity(status(path)),
     )
     start = (since, float("inf"), "") if after is None else _age(after)
-    ages = {each.path: _age(each.path) for each in _neighbours(path) if re.fullmatch(pattern, each.name)}
+    ages = {each: _age(each) for each in _named_alike(path) if re.fullmatch(pattern, os.path.basename(each))}
+    end = (float("inf"),) if before is None else _age(before)
     files: list[LogFile] = []
     with ExitStack() as undo:
-        for each in sorted((each for each in ages if ages[each] > start), key=ages.__getitem__):
+        for each in sorted((each for each in ages if start < ages[each] < end), key=ages.__getitem__):
             if identity(status(each)) not in (*taken, present) and (file := LogFile.open(each, limit)):
                 undo.callback(file.close)
                 files.append(file)

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import time
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -13,13 +12,13 @@ from reactor._core.api import checked_callback
 from reactor.service._arguments import positive
 from reactor.service._files import rotation
 from reactor.service._files.inotify import OVERFLOW, Event
+from reactor.service._files.listing import file_time
 from reactor.service._files.log_file import LogFile, TruncatedError
 from reactor.service._files.position import Digest, Mark, Position, parse
 from reactor.service._files.watcher import FileWatcher, identity, log, status
 
 _MOST_OPEN = 256
 _MOST_BOOKMARKS = 64
-_CLOCK_OF_FILES = 5  # CLOCK_REALTIME_COARSE
 _ARRIVAL = linuxfd.IN_CREATE | linuxfd.IN_MOVED_TO
 
 
@@ -77,7 +76,10 @@ class Tail(FileWatcher):
         self._owes_caught_up = True
         self._may_have_missed = False  # A file may have come to the path, and gone again.
         self._history: os.stat_result | None = None  # The file whose old lines are to be skipped.
-        found = os.stat(self._path) if os.path.exists(self._path) else None
+        try:
+            found = status(self._path)
+        except PermissionError:  # It counts as a file that comes later.
+            found = None
         if found is not None and not stat.S_ISREG(found.st_mode):
             raise ValueError(f"cannot follow {self._path!r}: it is not a regular file")
         if not self._resumes:
@@ -100,7 +102,7 @@ class Tail(FileWatcher):
             self._find_place(self._saved)
         try:
             if rerouted or self._is_blind:
-                self._open_newest()
+                self._open_newest(has_arrived=arrivals > 0)
             self._watch_files()
         except OSError:
             self._may_have_missed = True
@@ -108,8 +110,8 @@ class Tail(FileWatcher):
         finally:  # The files that are open are read whatever becomes of the next.
             if not self._paused:
                 self._has_more = self._read()
-            elif events and self._files:
-                self._files[-1].has_data()
+            elif self._files:
+                self._look_behind(self._files[-1])
         self._is_caught_up = not self._paused and not self._has_more
 
     def _find_place(self, saved: Position) -> None:
@@ -128,24 +130,71 @@ class Tail(FileWatcher):
                 raise
         self._saved = None
 
-    def _open_newest(self) -> None:
+    def _open_newest(self, has_arrived: bool = False) -> None:
         present = identity(status(self._path))
         if any(file.identity == present for file in self._files):
             self._may_have_missed = False
             return
         if len(self._files) >= _MOST_OPEN:
             raise OSError(f"{_MOST_OPEN} rotated files are waiting to be read, and no more are opened")
-        if self._may_have_missed and self._saved is None:
-            newest = self._files[-1] if self._files else None
-            after = None if newest is None else rotation.name_of(self._path, newest)
-            since, taken = os.fstat(newest.fd).st_mtime_ns if newest else self._since, self._identities()
-            self._files += rotation.open_later(self._path, after, since, self._limit, taken)
-        if (file := LogFile.open(self._path, self._limit)) is not None:
+        if self._files:
+            self._look_behind(self._files[-1])  # While it is still the last.
+        file = LogFile.open(self._path, self._limit)
+        try:
+            assert self._inotify is not None
+            self._inotify.collect()  # After the open, so that we hear of any file that came before this one.
+            is_hurried = any(event.mask & (_ARRIVAL | OVERFLOW) for event in self._events)
+            if self._saved is None and (self._may_have_missed or is_hurried or (has_arrived and not file)):
+                self._open_missed(file)
+        except BaseException:
+            if file is not None:
+                file.close()
+            raise
+        if file is not None:
             self._add(file)
         self._may_have_missed = False
 
+    def _open_missed(self, present: LogFile | None) -> None:
+        newest = self._files[-1] if self._files else None
+        after = None if newest is None else rotation.name_of(self._path, newest)
+        since = os.fstat(newest.fd).st_mtime_ns if newest else self._since
+        taken = [*self._identities(), present and present.identity]
+        self._insert(len(self._files), rotation.open_later(self._path, after, since, self._limit, taken))
+
+    def _look_behind(self, file: LogFile) -> bool:
+        """A file that was empty may have been written, copied and truncated since.
+
+        Returns whether there are such copies, which are put before it.
+        """
+        if not file.is_blank:
+            return False
+        modified, first = os.fstat(file.fd).st_mtime_ns, file.peek()
+        if modified == file.modified and not first:
+            return False
+        count = len(self._files)
+        if file is self._files[-1]:
+            taken, name = self._identities(), rotation.name_of(self._path, file)
+            copies = rotation.open_later(self._path, None, file.modified, self._limit, taken, name)
+            self._insert(count - 1, copies, first)
+        file.modified = modified
+        file.begins_with(first)
+        return len(self._files) > count
+
     def _identities(self) -> list[object]:
-        return [*self._bookmarks, *(file.identity for file in self._files)]
+        return [file.identity for file in self._files]
+
+    def _insert(self, place: int, files: list[LogFile], first: bytes = b"") -> None:
+        """Takes all of the files over, or closes all. A copy of what the log still has `first` is left out."""
+        try:
+            wanted = [file for file in files if not (first and first.startswith(file.peek()))]
+            for file in wanted:
+                # The inode alone does not tell, since it may have been reused.
+                if (mark := self._bookmarks.get(file.identity)) is not None and mark.fits(file.fd):
+                    file.go_to(mark.offset)
+            self._files[place:place] = wanted
+        finally:
+            for file in set(files).difference(self._files):
+                file.close()
 
     def _add(self, file: LogFile) -> None:
         try:
@@ -185,6 +234,8 @@ class Tail(FileWatcher):
             return True
         self._current = None
         for index, file in enumerate(self._files):
+            if self._look_behind(file):
+                return True
             later = self._files[index + 1 :]
             # Looked at first: once a later file has data, a single writer has finished with this one.
             is_superseded = any(each.has_data() for each in later)
@@ -205,19 +256,21 @@ class Tail(FileWatcher):
 
     def _follow_truncation(self, file: LogFile) -> None:
         """What had not been read may be in a copy."""
-        position = Position(file.modified, [file.mark()])
-        copies = rotation.find_files(self._path, position, self._limit, self._identities()).files
+        position, modified = Position(file.modified, [file.mark()]), os.fstat(file.fd).st_mtime_ns
+        name = rotation.name_of(self._path, file)
+        copies = rotation.find_files(self._path, position, self._limit, self._identities(), name).files
         if not copies and file.finish_line():
             self._current = file
             return
+        self._insert(self._files.index(file), copies)
         try:
             file.start_again()
         except BaseException:
             for copy in copies:
+                self._files.remove(copy)
                 copy.close()
             raise
-        place = self._files.index(file)
-        self._files[place:place] = copies
+        file.modified = modified
 
     def _let_go(self, file: LogFile, is_deleted: bool) -> None:
         if not is_deleted:
@@ -242,4 +295,4 @@ class Tail(FileWatcher):
 
 
 def _now() -> int:
-    return time.clock_gettime_ns(_CLOCK_OF_FILES) - 1
+    return file_time() - 1
