@@ -13,6 +13,7 @@ import shutil
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path as FilePath
+from typing import ClassVar
 
 import reactor
 from reactor.service import Directory, Path, Tail
@@ -141,7 +142,17 @@ class World:
 class Log(World):
     """It destroys only what has been delivered, so every line must come once, and in order."""
 
-    ACTS = dict(write=10, rename=3, copy=2, truncate=0.5, punch=0.5, prune=1, restart=2, stop=1, remount=0.5)  # noqa: C408
+    ACTS: ClassVar = {
+        "write": 10,
+        "rename": 3,
+        "copy": 2,
+        "truncate": 0.5,
+        "punch": 0.5,
+        "prune": 1,
+        "restart": 2,
+        "stop": 1,
+        "remount": 0.5,
+    }
 
     def begin(self):
         self.path, self.written, self.got, self.rest = self.folder / "app.log", [], [], b""
@@ -284,7 +295,17 @@ def content(path):
 class Tree(World):
     """Keeps a mirror, in which it copies only what is reported."""
 
-    ACTS = dict(write=8, hold=2, release=2, mkdir=4, move=5, move_out=1, move_in=2, remove=2, remount=0.5)  # noqa: C408
+    ACTS: ClassVar = {
+        "write": 8,
+        "hold": 2,
+        "release": 2,
+        "mkdir": 4,
+        "move": 5,
+        "move_out": 1,
+        "move_in": 2,
+        "remove": 2,
+        "remount": 0.5,
+    }
 
     def begin(self):
         self.held, self.outside = [], []
@@ -377,7 +398,7 @@ class Tree(World):
 class Settings(World):
     """Reads its file whenever it is told to, through a link that is swapped."""
 
-    ACTS = dict(write=4, replace=4, remove=2, swap=2, move=1, remount=1)  # noqa: C408
+    ACTS: ClassVar = {"write": 4, "replace": 4, "remove": 2, "swap": 2, "move": 1, "remount": 1}
 
     def begin(self):
         self.path = self.folder / "current/settings"

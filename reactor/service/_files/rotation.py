@@ -48,6 +48,11 @@ def find_files(
                 file.go_to(mark.offset)
                 taken.append(file.identity)
                 located.append((mark, name, file))
+        for place in reversed(range(len(located))):
+            if _is_reused(path, position, located[place:]):
+                _, _, file = located.pop(place)
+                taken.remove(file.identity)
+                file.close()
         newest = copy = None
         for mark, name, file in located:
             is_last = mark is position.marks[-1]
@@ -60,6 +65,15 @@ def find_files(
             add_later(newest or copy, before)
         undo.pop_all()
     return found
+
+
+def _is_reused(path: str, position: Position, located: list[tuple[Mark, str, LogFile]]) -> bool:
+    """Any file fits the mark of an empty one, so a later file with its inode is told by its place in line."""
+    (mark, name, file), *later = located
+    if mark.first.length or mark is position.marks[-1] or any(each == path for _, each, _ in later):
+        return False
+    times = [each.modified for _, _, each in later if not each.is_blank]
+    return name == path or not later or any(file.modified >= each for each in times)
 
 
 def _locate(

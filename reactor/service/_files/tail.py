@@ -184,7 +184,7 @@ class Tail(FileWatcher):
         return [file.identity for file in self._files]
 
     def _insert(self, place: int, files: list[LogFile], first: bytes = b"") -> None:
-        """Takes all of the files over, or closes all. A copy of what the log still has `first` is left out."""
+        """Takes the files over, or closes them. A copy of what the log still has `first` is left out."""
         try:
             wanted = [file for file in files if not (first and first.startswith(file.peek()))]
             for file in wanted:
