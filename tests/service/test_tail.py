@@ -130,6 +130,20 @@ def test_another_file_with_the_same_inode_is_read_from_its_top(loop, log, caplog
     assert "is gone" in caplog.text
 
 
+def test_a_later_file_with_the_inode_of_an_empty_one_keeps_its_place(loop, log):
+    log.touch()
+    tail, _ = follow(loop, log)
+    rotate(log, "rename")
+    append(log, b"one\n")
+    rest(loop)
+    tail.stop()
+    append(log, b"two\n")
+    spare = log.with_name("app.log.1").rename(log.with_name("spare"))
+    rotate(log, "rename")
+    append(spare.replace(log), b"three\n")
+    assert read(loop, log, tail.position)[0] == b"two\nthree\n"
+
+
 def test_a_copy_that_is_not_yet_followed_by_a_truncation_repeats_nothing(loop, log):
     log.touch()
     _, lines = follow(loop, log)

@@ -15,7 +15,7 @@ from reactor.service._files.inotify import OVERFLOW, Event
 from reactor.service._files.listing import file_time
 from reactor.service._files.log_file import LogFile, TruncatedError
 from reactor.service._files.position import Digest, Mark, Position, parse
-from reactor.service._files.watcher import FileWatcher, identity, log, status
+from reactor.service._files.watcher import FileWatcher, Key, identity, log, status
 
 _MOST_OPEN = 256
 _MOST_BOOKMARKS = 64
@@ -75,6 +75,7 @@ class Tail(FileWatcher):
         self._has_more = self._is_caught_up = False  # Neither holds after a look that failed.
         self._owes_caught_up = True
         self._may_have_missed = False  # A file may have come to the path, and gone again.
+        self._way: list[Key] | None = None  # The watches on the way to the path, at the last look.
         self._history: os.stat_result | None = None  # The file whose old lines are to be skipped.
         try:
             found = status(self._path)
@@ -97,6 +98,9 @@ class Tail(FileWatcher):
     def _look(self, events: list[Event], rerouted: bool) -> None:
         arrivals = sum(1 for _, mask, _ in events if mask & _ARRIVAL)
         self._may_have_missed |= arrivals > 1 or any(event.mask & OVERFLOW for event in events)
+        # Nothing was heard of a folder before it was watched.
+        self._may_have_missed |= self._is_blind or self._way not in (None, self._steps)
+        self._way = self._steps
         self._has_more = self._is_caught_up = False
         if self._saved is not None:
             self._find_place(self._saved)
@@ -189,7 +193,8 @@ class Tail(FileWatcher):
             wanted = [file for file in files if not (first and first.startswith(file.peek()))]
             for file in wanted:
                 # The inode alone does not tell, since it may have been reused.
-                if (mark := self._bookmarks.get(file.identity)) is not None and mark.fits(file.fd):
+                mark = self._bookmarks.get(file.identity)
+                if mark is not None and mark.offset > file.mark().offset and mark.fits(file.fd):
                     file.go_to(mark.offset)
             self._files[place:place] = wanted
         finally:
