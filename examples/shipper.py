@@ -8,7 +8,7 @@
 
 Each record is a line with its length and its source, and then its bytes. The upstream answers each with a
 line. A position is saved, and a spool file removed, only after that answer, so a crash can repeat records but
-not lose them.
+not lose them. Give each spool file a name of its own. One that starts with a dot is left alone.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ import ssl
 import sys
 import tomllib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,9 +41,9 @@ class Session:
 
     async def send(self, source: Path, data: bytes, commit: Callable[[], object]) -> None:
         async with self.turn:  # So that the queue has the order of the stream.
-            while self.unanswered.full():
+            if self.unanswered.full():
                 await self.unanswered.join()
-            await self.stream.send(b"%d %s\n%s" % (len(data), quote(os.fsencode(source)).encode(), data))
+            await self.stream.send(b"%d %s\n%s" % (len(data), quote(bytes(source)).encode(), data))
             self.unanswered.put_nowait((source, commit))
 
     async def follow(self, log: Path, saved: Path) -> None:
@@ -52,16 +53,17 @@ class Session:
                 await self.send(log, line, partial(save, saved, tail.position))
 
     async def empty(self, spool: Path) -> None:
-        async with Directory(
-            spool, completed=True, existing=True, exclude=lambda name: name[0] == "."
-        ) as changes:
+        async with Directory(spool, completed=True, existing=True, exclude=lambda n: n[0] == ".") as changes:
             async for change, name in changes:
                 if change == "completed" and (file := spool / name).is_file():
-                    await self.send(file, file.read_bytes(), partial(file.unlink, missing_ok=True))
+                    commit = partial(remove, file, file.stat().st_ctime_ns)
+                    await self.send(file, file.read_bytes(), commit)
 
     async def hear_answers(self) -> None:
         while answers := await self.stream.read_chunk():
-            answered = [self.unanswered.get_nowait() for _ in range(answers.count(b"\n"))]
+            if (count := answers.count(b"\n")) > self.unanswered.qsize():
+                raise ConnectionError("the upstream has answered more than was sent")
+            answered = [self.unanswered.get_nowait() for _ in range(count)]
             for commit in dict(answered).values():  # Each source's latest covers its earlier ones.
                 commit()
             for _ in answered:
@@ -77,15 +79,20 @@ def save(path: Path, position: str) -> None:
     os.replace(file.name, path)
 
 
+def remove(file: Path, changed: int) -> None:
+    with suppress(FileNotFoundError):
+        if file.stat().st_ctime_ns == changed:  # If not, it holds what has yet to be sent.
+            file.unlink()
+
+
 async def ship(config: dict[str, Any], leaving: asyncio.Event) -> None:
-    context, delay = ssl.create_default_context(cafile=config.get("authority")), 0.05
+    delay, clock = 0.0, asyncio.get_running_loop().time
     while not leaving.is_set():
+        began = clock()
         try:
-            async with (
-                await connect(tuple(config["upstream"]), ssl=context) as stream,
-                asyncio.TaskGroup() as group,
-            ):
-                session, delay = Session(stream), 0.05
+            stream = await connect(tuple(config["upstream"]), ssl=config["tls"])
+            async with stream, asyncio.TaskGroup() as group:
+                session = Session(stream)
                 hearing = group.create_task(session.hear_answers())
                 sources = [group.create_task(session.empty(Path(config["spool"])))]
                 for log in config["logs"]:
@@ -97,21 +104,33 @@ async def ship(config: dict[str, Any], leaving: asyncio.Event) -> None:
                 await session.unanswered.join()
                 hearing.cancel()
         except* (OSError, EOFError) as failures:
+            delay = 0.05 if clock() - began > 60 else min(2 * delay or 0.05, 5)  # A long session was sound.
             print(f"will retry in {delay:g} s: {failures.exceptions[0]}", file=sys.stderr)
-            await asyncio.sleep(delay)
-            delay = min(2 * delay, 5)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(leaving.wait(), delay)
 
 
 def load(path: str) -> dict[str, Any]:
     config = tomllib.loads(Path(path).read_text("utf-8-sig"))
-    for key, kind in {"upstream": list, "logs": list, "spool": str, "state": str}.items():
-        if not isinstance(config.get(key), kind):
-            raise ValueError(f"{key} must be given, as a {kind.__name__}")
-    return config
+    match config.get("upstream"), config.get("logs"):
+        case [str(), int(port)], [*logs] if 0 < port < 65536 and all(isinstance(log, str) for log in logs):
+            pass
+        case _:
+            raise ValueError('it needs upstream = ["host", port] and logs = ["path", ...]')
+    for key in ("spool", "state"):
+        if not isinstance(config.get(key), str) or not os.path.isdir(config[key]):
+            raise ValueError(f"{key} must name a folder that exists")
+    try:
+        return config | {"tls": ssl.create_default_context(cafile=config.get("authority"))}
+    except (OSError, TypeError) as error:
+        raise ValueError(f"cannot load the authority {config['authority']!r}: {error}") from None
 
 
 async def main(path: str) -> None:
-    config = load(path)
+    try:
+        config = load(path)
+    except (OSError, ValueError) as error:
+        sys.exit(f"cannot start: {path}: {error}")
     with reactor.aio.signals(signal.SIGHUP, signal.SIGTERM) as signals:
         while True:
             async with asyncio.TaskGroup() as group:
@@ -131,4 +150,6 @@ async def main(path: str) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit("usage: shipper.py SETTINGS.toml")
     reactor.aio.run(main(sys.argv[1]))

@@ -745,6 +745,8 @@ def run_program(rng):
 
 
 if __name__ == "__main__":
+    import tests.random.lifetimes_of_coroutines  # noqa: F401
+
     driver.use_debug_allocator()
     tls_contexts()  # Made once, for all the programs.
     driver.main(run_program, __doc__, batch=200)

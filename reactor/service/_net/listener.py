@@ -167,6 +167,9 @@ class Listener(Anchored, Closable):
         for acceptor in self._acceptors:
             acceptor.set_accepting(not full and not self._paused)
 
+    def _is_listening(self) -> bool:
+        return bool(self._acceptors)
+
     def _stop_accepting(self) -> None:
         while self._acceptors:
             self._acceptors.pop().set_accepting(False)

@@ -39,7 +39,7 @@ cdef class StreamBase(Receiver):
     cdef Idleness _idleness
     cdef Py_ssize_t _read_limit, _high_water, _low_water, _write_limit
     cdef char _stage, _input, _output
-    cdef bint _paused, _delivering, _delivery_due, _refuses_writes
+    cdef bint _paused, _delivering, _delivery_due, _dropped_output, _refuses_writes
     cdef object __weakref__
 
     @cython.final

@@ -94,6 +94,7 @@ class StreamBase(Receiver):
     _paused: bool
     _delivering: bool  # A read callback is running.
     _delivery_due: bool
+    _dropped_output: bool  # A failure closed it while some was unsent.
     _refuses_writes: bool  # The program has ended the output, so a write is its mistake.
 
     def __init__(self, loop: Loop, file: int | HasFileno) -> None:
@@ -494,6 +495,7 @@ class StreamBase(Receiver):
         if not api.is_closed(self._engine):
             api.check(self._engine)
         self._stage = _CLOSED
+        self._dropped_output = error is not None and self._top().unsent() + self._top().gathered_size > 0
         self._top().drop()
         if self._linger is not None:
             self._linger.stop()
@@ -546,7 +548,9 @@ class StreamBase(Receiver):
         """None if the task has to wait."""
         if self._puller is None:
             raise ValueError("the Stream is closed")
-        framer, has_ended = self._framer, self._input != _FLOWING
+        api.check(self._engine)
+        framer = self._framer
+        has_ended = self._input != _FLOWING or (self._stage != _OPEN and self._error is None)
         if framer.buffer:
             framer.choose(separator, size)
             piece = framer.take(
@@ -573,6 +577,9 @@ class StreamBase(Receiver):
         return self._descriptors.take()
 
     def _is_congested(self) -> bool:
+        """Every `send` asks this first, so it is where one from another loop is refused."""
+        if not self._refuses_writes:
+            api.check(self._engine)
         return self._output == _CONGESTED and self._takes_output()
 
     def _why_no_output(self) -> Exception | None:
@@ -585,7 +592,7 @@ class StreamBase(Receiver):
     def _has_output_at_stake(self) -> bool:
         wire = self._wire
         wire.flush_gathered()
-        return self._output == _BROKEN or wire.unsent() > 0 or wire.is_in_flight()
+        return self._output == _BROKEN or self._dropped_output or wire.unsent() > 0 or wire.is_in_flight()
 
     def _failure(self) -> Exception | None:
         return self._error

@@ -32,7 +32,7 @@ class _FileSource(Source[_T]):
     async def __anext__(self) -> _T:
         if not self._twin.active and not self._is_closed:
             raise RuntimeError(f"a {type(self).__name__} watches only inside its `async with` block")
-        return await self._take(StopAsyncIteration())
+        return await super().__anext__()
 
     def _close_twin(self) -> None:
         self._twin.stop()

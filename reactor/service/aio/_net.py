@@ -1,11 +1,12 @@
 """connect, Listener and Datagram for coroutines."""
 
+import asyncio
 import socket
 from typing import TYPE_CHECKING, Any
 
 from reactor import service
 from reactor.service import Address
-from reactor.service.aio._pull import Changes, Source, native_loop
+from reactor.service.aio._pull import SENDS_IN_A_TURN, Changes, Source, native_loop
 from reactor.service.aio._stream import Stream
 
 if TYPE_CHECKING:
@@ -22,14 +23,14 @@ async def connect(
 ) -> Stream:
     """Returns the Stream, after the handshake if there is `ssl`. `timeout` covers everything."""
     outcome: list[service.Stream | BaseException | None] = []
-    changes = Changes()
+    loop, changes = native_loop("connect"), Changes("connect")
 
     def on_connect(twin: service.Stream | None, error: BaseException | None) -> None:
         outcome.append(twin or error)
         changes.announce()
 
     connecting = service.connect(
-        native_loop("connect"),
+        loop,
         address,
         on_connect,
         timeout=timeout,
@@ -94,6 +95,11 @@ class Listener(Source[Stream]):
         """Each as `getsockname` gives it: with the real port, if 0 was asked for."""
         return self._twin.addresses
 
+    def _poll(self) -> Stream | None:
+        if not self._items and not self._twin._is_listening():
+            raise ValueError("the Listener is closed: its socket has failed")
+        return super()._poll()
+
     def _close_twin(self) -> None:
         self._twin.close()
         for item in self._items:
@@ -113,7 +119,7 @@ class Datagram(Source[tuple[bytes, Any]]):
         self, address: Address | socket.socket | int, *, send_limit: int = 1 << 20, mode: int | None = None
     ) -> None:
         super().__init__()
-        self._changes = Changes()
+        self._changes, self._sends_left = Changes("Datagram"), SENDS_IN_A_TURN
         self._failures: list[Exception] | None = None  # Those of the `send` in progress.
         self._twin = service.Datagram(
             self._loop, address, lambda _, *received: self._put(received), send_limit=send_limit, mode=mode
@@ -135,6 +141,10 @@ class Datagram(Source[tuple[bytes, Any]]):
 
     async def send(self, data: bytes | bytearray | memoryview, to: Any = None) -> None:
         """Waits for room, and sends one datagram: to the connected peer, if `to` is None."""
+        self._sends_left -= 1
+        if self._sends_left < 0:
+            self._sends_left = SENDS_IN_A_TURN
+            await asyncio.sleep(0)
         await self._changes.until(lambda: self._try_sending(data, to))
 
     def _try_sending(self, data: bytes | bytearray | memoryview, to: Any) -> bool:

@@ -31,7 +31,7 @@ class Process:
     ) -> None:
         known_options("Process", options, ProcessOptions)
         self._argv, self._options, self._kill_after = argv, options, time_limit("kill_after", kill_after)
-        self._loop, self._changes = native_loop("Process"), Changes()
+        self._loop, self._changes = native_loop("Process"), Changes("Process")
         self._started: service.Process | None = None
         self._has_exited = self._has_stopped = False
 
@@ -48,8 +48,9 @@ class Process:
     async def __aexit__(self, *exception: object) -> None:
         cancellation = None
         try:
-            self._twin.terminate(self._kill_after, self._on_stopped)
-            while not self._has_stopped:
+            if not self._loop.closed:
+                self._twin.terminate(self._kill_after, self._on_stopped)
+            while not self._has_stopped and not self._loop.closed:
                 try:
                     await self._changes.until(lambda: self._has_stopped)
                 except asyncio.CancelledError as error:  # It is raised once the group has gone.

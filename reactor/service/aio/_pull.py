@@ -10,8 +10,11 @@ from collections.abc import Callable
 from typing import Generic, Protocol, Self, TypeVar
 
 from reactor import Loop
+from reactor._core.api import check
 
 _T = TypeVar("_T")
+
+SENDS_IN_A_TURN = 64  # A peer that always has room would otherwise starve the loop.
 
 
 def native_loop(user: str) -> Loop:
@@ -24,20 +27,33 @@ def native_loop(user: str) -> Loop:
     return loop
 
 
-class Changes:
+class _Waiting:
+    """Belongs to the event loop that is running. `kind` is what errors call its owner."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind, self._event_loop = kind, asyncio.get_running_loop()
+
+    def check_loop(self) -> None:
+        if asyncio.get_running_loop() is not self._event_loop:
+            raise RuntimeError(f"this {self._kind} belongs to another event loop")
+
+
+class Changes(_Waiting):
     """Any number of tasks wait here for a condition."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: str) -> None:
+        super().__init__(kind)
         self._waiting: dict[asyncio.Future[None], None] = {}
 
     def announce(self, *ignored: object) -> None:
         for future in self._waiting:
-            if not future.done() and not future.get_loop().is_closed():
+            if not future.done() and not self._event_loop.is_closed():
                 future.set_result(None)
 
     async def until(self, holds: Callable[[], object]) -> None:
+        self.check_loop()
         while not holds():
-            future = asyncio.get_running_loop().create_future()
+            future = self._event_loop.create_future()
             self._waiting[future] = None
             try:
                 await future
@@ -45,11 +61,11 @@ class Changes:
                 del self._waiting[future]
 
 
-class Reader:
+class Reader(_Waiting):
     """The one task that waits for a source's next item."""
 
     def __init__(self, kind: str) -> None:
-        self._kind, self._event_loop = kind, asyncio.get_running_loop()
+        super().__init__(kind)
         self._future: asyncio.Future[None] | None = None
 
     def is_waiting(self) -> bool:
@@ -65,8 +81,8 @@ class Reader:
         if self._future is not None:
             raise RuntimeError(f"another task is already reading this {self._kind}")
         while (item := poll()) is None:
-            if asyncio.get_running_loop() is not self._event_loop:
-                raise RuntimeError(f"this {self._kind} belongs to another event loop")
+            if asyncio.get_running_loop() is not self._event_loop:  # Asked here first, to save a call.
+                self.check_loop()
             self._future = self._event_loop.create_future()
             try:
                 await self._future
@@ -92,7 +108,7 @@ class Source(Generic[_T]):
         self._loop = native_loop(type(self).__name__)
         self._reader = Reader(type(self).__name__)
         self._items: deque[_T | BaseException] = deque()  # What the twin gave before its pause held.
-        self._is_closed = False
+        self._is_closed = self._is_iterated = False
 
     def _put(self, *items: _T | BaseException) -> None:
         self._twin.pause()
@@ -126,6 +142,7 @@ class Source(Generic[_T]):
             return self._poll()
 
         self._check_open()
+        check(self._loop)
         try:
             return await self._reader.take(poll)
         finally:
@@ -136,7 +153,7 @@ class Source(Generic[_T]):
         raise NotImplementedError
 
     def close(self) -> None:
-        """Ends it, as leaving its block does. An `async for` that is waiting ends too."""
+        """Ends it, as leaving its block does. An `async for` that has begun ends too."""
         if not self._is_closed:
             self._is_closed = True
             self._close_twin()
@@ -151,9 +168,13 @@ class Source(Generic[_T]):
         self.close()
 
     def __aiter__(self) -> Self:
+        self._check_open()
+        self._is_iterated = True
         return self
 
     async def __anext__(self) -> _T:
+        if self._is_closed and self._is_iterated:  # The close came during the body of the loop.
+            raise StopAsyncIteration
         return await self._take(StopAsyncIteration())
 
     def __repr__(self) -> str:

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from reactor import service
 from reactor._core.api import HasFileno
-from reactor.service.aio._pull import Changes, Reader, native_loop
+from reactor.service.aio._pull import SENDS_IN_A_TURN, Changes, Reader, native_loop
 
 if TYPE_CHECKING:
     from ssl import SSLObject
-
-_SENDS_IN_A_TURN = 64  # A peer that always has room would otherwise starve the loop.
 
 
 class Stream:
@@ -31,9 +29,9 @@ class Stream:
         return stream
 
     def _drive(self, twin: service.Stream) -> None:
-        self._twin, self._reader, self._changes = twin, Reader("Stream"), Changes()
+        self._twin, self._reader, self._changes = twin, Reader("Stream"), Changes("Stream")
         self._take_line = partial(twin._take_piece, b"\n", 0)
-        self._sends_left = _SENDS_IN_A_TURN
+        self._sends_left = SENDS_IN_A_TURN
         self._is_closed = False  # By the program.
         self._has_told_failure = False
         twin._be_pulled(self._reader)
@@ -56,6 +54,9 @@ class Stream:
 
     async def read_exactly(self, size: int) -> bytes:
         """`size` bytes. If the input ends within them it raises EOFError, and they can still be read."""
+        if size == 0:  # As for a record whose length came first.
+            self._check_open()
+            return b""
         return await self._reader.take(partial(self._twin._take_piece, None, self._twin._checked_size(size)))
 
     def take_fds(self) -> list[int]:
@@ -75,14 +76,15 @@ class Stream:
 
     async def send_fds(self, data: bytes, fds: Sequence[int | HasFileno]) -> None:
         """Like `send`, and passes copies of these descriptors with the first byte of `data`."""
+        self._sends_left -= 1
         await self._wait_for_room()
         if not self._twin.send_fds(data, fds):
             self._check_output()
 
     async def _wait_for_room(self) -> None:
         if self._sends_left < 0:
+            self._sends_left = SENDS_IN_A_TURN
             await asyncio.sleep(0)
-        self._sends_left = _SENDS_IN_A_TURN
         await self._changes.until(lambda: not self._twin._is_congested())
 
     def _check_output(self) -> None:
@@ -94,6 +96,7 @@ class Stream:
         """Ends the output once it is flushed. A socket can still be read; anything else closes."""
         self._check_open()
         self._twin.write_eof()
+        self._changes.announce()  # No room will come for a `send` that waits.
 
     # Ending
 

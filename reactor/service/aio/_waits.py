@@ -11,13 +11,13 @@ async def process_exit(pid: int) -> None:
 
     It need not be a child. Raises ProcessLookupError if there is none.
     """
-    changes = Changes()
-    with service.ProcessExit(native_loop("process_exit"), pid, changes.announce) as watcher:
+    loop, changes = native_loop("process_exit"), Changes("wait")
+    with service.ProcessExit(loop, pid, changes.announce) as watcher:
         await changes.until(lambda: not watcher.active)
 
 
 async def sleep_until(when: float | datetime) -> None:
     """Waits for a time of day, even if the clock is set meanwhile. It takes seconds of `time.time()` too."""
-    changes = Changes()
-    with service.WallTimer(native_loop("sleep_until"), changes.announce).start_at(when) as timer:
+    loop, changes = native_loop("sleep_until"), Changes("wait")
+    with service.WallTimer(loop, changes.announce).start_at(when) as timer:
         await changes.until(lambda: not timer.active)
