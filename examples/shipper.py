@@ -8,7 +8,7 @@
 
 Each record is a line with its length and its source, and then its bytes. The upstream answers each with a
 line. A position is saved, and a spool file removed, only after that answer, so a crash can repeat records but
-not lose them. Give each spool file a name of its own. One that starts with a dot is left alone.
+not lose them. Give each spool file a name of its own. Hidden and unreadable ones are left alone.
 """
 
 import asyncio
@@ -55,7 +55,7 @@ class Session:
     async def empty(self, spool: Path) -> None:
         async with Directory(spool, completed=True, existing=True, exclude=lambda n: n[0] == ".") as changes:
             async for change, name in changes:
-                if change == "completed" and (file := spool / name).is_file():
+                if change == "completed" and (file := spool / name).is_file() and os.access(file, os.R_OK):
                     commit = partial(remove, file, file.stat().st_ctime_ns)
                     await self.send(file, file.read_bytes(), commit)
 

@@ -12,7 +12,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from subprocess import PIPE
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pytest
 
@@ -99,14 +99,14 @@ class Scene:
                         await self.converse(stream)
 
     async def converse(self, stream):
-        expected, unanswered = None, asyncio.Queue()
+        expected, unanswered, log = None, asyncio.Queue(), quote(str(self.log)).encode()
         answering = asyncio.create_task(self.answer(stream, unanswered))
         try:
             while (header := await stream.read_line()).endswith(b"\n"):
-                size, source = header.decode().split()
+                size, source = header.split()
                 if len(data := await stream.read_exactly(int(size))) < int(size):
                     break
-                if (source := unquote(source)) == str(self.log):
+                if source == log:
                     if expected is None:
                         expected = self.check_resumption(int(data.split()[1]))
                     assert data == line(expected)
@@ -114,7 +114,7 @@ class Scene:
                     expected += 1
                     self.arrived = max(self.arrived, expected)
                 else:
-                    self.others[Path(source).name, data] += 1
+                    self.others[Path(unquote(source)).name, data] += 1
                 unanswered.put_nowait(expected or 0)
                 self.progress.set()
         finally:
@@ -271,6 +271,19 @@ def test_a_spool_file_that_replaces_an_unanswered_one_is_not_removed_unsent(tmp_
                 await scene.until(lambda: scene.arrived == scene.written)
                 file.write(b"second")
             await scene.until(lambda: ("report", b"second") in scene.others)
+
+    play(story, tmp_path)
+
+
+@pytest.mark.time_limit(90)
+def test_it_backs_off_while_the_upstream_is_down_and_still_heeds_sigterm(tmp_path):
+    async def story(scene):
+        scene.upstream.cancel()
+        scene.configure(upstream=scene.port.getsockname())
+        async with scene.shipper(stderr=PIPE) as shipper:
+            for delay in (b"0.05", b"0.1", b"0.2"):
+                assert (await shipper.stderr.read_line()).startswith(b"will retry in %s s" % delay)
+        assert shipper.returncode == 0
 
     play(story, tmp_path)
 

@@ -28,8 +28,10 @@ def start(program, coroutine):
 
 
 async def act(program, subject, actions):
+    # In a variable: CPython 3.11 can crash if a `with` that the collector unwinds alone holds its task.
+    timeout = asyncio.timeout(program.pick([None, None, 0, SOON]))
     with contextlib.suppress(OSError, EOFError):  # TimeoutError is one.
-        async with asyncio.timeout(program.pick([None, None, 0, SOON])):
+        async with timeout:
             if inspect.isawaitable(result := program.pick(actions)(program, subject)):
                 await result
 

@@ -143,8 +143,8 @@ class Datagram(Source[tuple[bytes, Any]]):
         """Waits for room, and sends one datagram: to the connected peer, if `to` is None."""
         self._sends_left -= 1
         if self._sends_left < 0:
-            self._sends_left = SENDS_IN_A_TURN
             await asyncio.sleep(0)
+            self._sends_left = SENDS_IN_A_TURN  # Only now, so that no other task's send overtakes.
         await self._changes.until(lambda: self._try_sending(data, to))
 
     def _try_sending(self, data: bytes | bytearray | memoryview, to: Any) -> bool:

@@ -83,8 +83,8 @@ class Stream:
 
     async def _wait_for_room(self) -> None:
         if self._sends_left < 0:
-            self._sends_left = SENDS_IN_A_TURN
             await asyncio.sleep(0)
+            self._sends_left = SENDS_IN_A_TURN  # Only now, so that no other task's send overtakes.
         await self._changes.until(lambda: not self._twin._is_congested())
 
     def _check_output(self) -> None:

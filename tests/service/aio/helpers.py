@@ -2,6 +2,7 @@ import asyncio
 import os
 import socket
 from contextlib import suppress
+from functools import cache
 
 from reactor.service.aio import Listener, Stream, connect
 from tests import certificates
@@ -10,12 +11,14 @@ LOOPBACK = ("127.0.0.1", 0)
 KINDS = ["unix", "tcp", "tls", "pipe"]
 STUBBORN = ["sh", "-c", "trap '' TERM; echo ready; exec sleep 600"]
 
+contexts = cache(certificates.contexts)
+
 
 async def pair(kind):
     """Two streams. A pipe goes from the second to the first."""
     if kind in ("unix", "pipe"):
         return [Stream(end) for end in (socket.socketpair() if kind == "unix" else os.pipe())]
-    server, client = certificates.contexts() if kind == "tls" else (None, None)
+    server, client = contexts() if kind == "tls" else (None, None)
     async with Listener(LOOPBACK, ssl=server) as listener:
         return await asyncio.gather(anext(listener), connect(listener.address, ssl=client))
 

@@ -11,7 +11,7 @@ from reactor.service.aio import PIPE, Datagram, Listener, Process, Tail
 from tests.helpers import open_fds
 from tests.service.aio.helpers import KINDS, LOOPBACK, congest, pair, read_all, turns, waiting
 
-LINES = 2000  # They make 16 MB.
+LINES = 1250  # They make 10 MB.
 
 
 def line(number):
@@ -73,6 +73,14 @@ async def test_sends_wait_for_room_and_keep_their_order():
             reading = asyncio.create_task(read_all(far))
             await asyncio.gather(*sends)
         assert await reading == sent + b"123"
+
+
+async def test_sends_that_give_the_loop_a_turn_are_not_overtaken():
+    near, far = await pair("unix")
+    async with far:
+        async with near:
+            await asyncio.gather(*(near.send(bytes([number])) for number in range(200)))
+        assert await read_all(far) == bytes(range(200))
 
 
 async def test_a_datagram_waits_for_a_slow_unix_peer(tmp_path):

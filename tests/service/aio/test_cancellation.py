@@ -31,9 +31,8 @@ from reactor.service.aio import (
     process_exit,
     sleep_until,
 )
-from tests import certificates
 from tests.helpers import await_zombie, nothing, open_fds
-from tests.service.aio.helpers import LOOPBACK, STUBBORN, append, pair, read_all, turns
+from tests.service.aio.helpers import LOOPBACK, STUBBORN, append, contexts, pair, read_all, turns
 
 CANCELLED = object()
 SCENES = {}
@@ -69,15 +68,16 @@ async def reading(folder, how):
     )
 
     async def write():
-        async with far:
-            for piece in (b"on", b"e\ntwo\n"):
-                await far.send(piece)
-                await turns(1)
+        for piece in (b"on", b"e\ntwo\n"):
+            await far.send(piece)
+            await turns(1)
+        far.write_eof()
 
-    async with near:
-        outcome = yield read, (event := later(write))
-        assert await or_again(outcome, read) + await read_all(near) == b"one\ntwo\n"
-        await event.task
+    outcome = yield read, (event := later(write))
+    assert await or_again(outcome, read) + await read_all(near) == b"one\ntwo\n"
+    await event.task
+    near.abort()  # A close would wait for TCP's delayed acknowledgement.
+    far.abort()
 
 
 @scene("send", "send_fds")
@@ -107,16 +107,17 @@ async def leaving_a_stream(folder, _):
 @scene("plain", "tls")
 async def accepting(folder, how):
     async def call():
-        async with await connect(listener.address, ssl=client) as stream:
-            await stream.send(b"hello")
-            await read_all(stream)
+        stream = await connect(listener.address, ssl=client)
+        await stream.send(b"hello")
+        return stream
 
-    server, client = certificates.contexts() if how == "tls" else (None, None)
+    server, client = contexts() if how == "tls" else (None, None)
     async with Listener(LOOPBACK, ssl=server) as listener:
         outcome = yield listener.__anext__, (event := later(call))
-        async with await or_again(outcome, listener.__anext__) as stream:
-            assert await stream.read_exactly(5) == b"hello"
-        await event.task
+        stream = await or_again(outcome, listener.__anext__)
+        assert await stream.read_exactly(5) == b"hello"
+    for each in (stream, await event.task):
+        each.abort()
 
 
 @scene("plain", "tls")
@@ -125,7 +126,7 @@ async def connecting(folder, how):
         async for stream in listener:
             served.append(stream)
 
-    (server, client), served = certificates.contexts() if how == "tls" else (None, None), []
+    (server, client), served = contexts() if how == "tls" else (None, None), []
     async with Listener(LOOPBACK, ssl=server) as listener:
         outcome = yield (lambda: connect(listener.address, ssl=client)), (event := later(serve))
         await turns(1)

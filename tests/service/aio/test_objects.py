@@ -389,7 +389,8 @@ def test_it_runs_on_virtual_time(tmp_path):
                 await connect(silent.address, ssl=certificates.contexts()[1], handshake_timeout=None)
 
     with asyncio.Runner(loop_factory=reactor.aio.new_event_loop) as runner:
-        with virtual_time(loop := runner.get_loop()):
+        loop = runner.get_loop()
+        with virtual_time(loop):
             runner.run(main())
 
 
