@@ -26,6 +26,7 @@ cdef class Receiver:
 @cython.final
 cdef class WireWatcher(FdWatcher):
     cdef Wire wire, gatherer
+    cdef bint is_mid_write
 
 @cython.final
 cdef class Reminder(Watcher):
@@ -76,3 +77,4 @@ cdef Receiver NOBODY
 cdef frozen(data)
 @cython.locals(on_descriptor=WireWatcher, reminder=Reminder)
 cdef Wire wire_of(watcher)
+cdef Receiver _face_of(Wire wire)

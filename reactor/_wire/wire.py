@@ -82,14 +82,16 @@ class WireWatcher(FdWatcher):
 
     wire: Any  # The port, until that is dropped.
     gatherer: Wire | None  # The wire that the current callback wrote to last.
+    # The kernel has been offered the start of a write that goes in pieces. If that draws a reset, the rest
+    # waits in the backlog, as it would after a single call, and so the input that has arrived is read first.
+    is_mid_write: bool
 
     def _fire(self) -> None:
         wire: Wire = self.wire
         wire.tell()._serve_wire(wire)
 
-    def _identity(self) -> tuple[str, str, float | None]:
-        wire: Wire | None = self.wire
-        return type(self if wire is None else wire.tell()._face()).__name__, self._subject(), None
+    def _speaker(self) -> Any:
+        return _face_of(self.wire)
 
     def _after_callback(self) -> None:
         wire, self.gatherer = self.gatherer, None
@@ -102,10 +104,18 @@ class Reminder(Watcher):
 
     wire: Wire
 
+    def _speaker(self) -> Any:
+        return _face_of(self.wire)
+
     def _fire(self) -> None:
         wire = self.wire
         self._deactivate()
         wire.tell()._serve_wire(wire)
+
+
+def _face_of(wire: Wire | None) -> Receiver | None:
+    face = None if wire is None else wire.tell()._face()
+    return None if face is NOBODY else face
 
 
 def wire_of(watcher: object) -> Wire | None:
@@ -151,9 +161,14 @@ class Wire(Receiver):
 
     def send_all(self, pieces: list[Any]) -> None:
         """One write of several pieces: the receiver hears nothing until the last is taken."""
-        for data in pieces:
-            if len(data):
-                self._send_quietly(data)
+        watcher = self.watcher
+        try:
+            for data in pieces:
+                if len(data):
+                    self._send_quietly(data)
+                    watcher.is_mid_write = True
+        finally:
+            watcher.is_mid_write = False
         if self.unsent():
             self.tell()._backlog_grew()
 

@@ -39,6 +39,7 @@ _asyncio: Any = asyncio  # The type stubs leave private names out.
 _StockLoop = _asyncio.SelectorEventLoop
 
 _SENDFILE_BLOCK = 65536
+_CUT_SHORT = "the transport was closed before the file had been sent"
 _TLS_KEYWORDS = ("server_side", "server_hostname", "ssl_handshake_timeout", "ssl_shutdown_timeout")
 
 _log = logging.getLogger("asyncio")
@@ -122,9 +123,12 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         stock: Any = self
-        if not options and stock._task_factory is None and not stock._closed:
+        if not options and stock._task_factory is None and not stock._closed and not stock._debug:
             return asyncio.Task(coro, loop=self)
-        return _StockLoop.create_task(self, coro, **options)  # type: ignore[no-any-return]
+        task = _StockLoop.create_task(self, coro, **options)
+        if stock._task_factory is None and task._source_traceback:
+            del task._source_traceback[-1]  # It was created where the program called this.
+        return task  # type: ignore[no-any-return]
 
     # Threads
 
@@ -138,11 +142,11 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
         if executor is None and not self._has_executor:
             self.set_default_executor(JobPool("asyncio"))
         future = _StockLoop.run_in_executor(self, executor, func, *args)
-        note_job(self.loop, future)
+        note_job(self.loop, future, func)
         return future
 
     async def shutdown_default_executor(self, *timeout: Any, **options: Any) -> None:
-        note_job(self.loop, joining := self.create_future())
+        note_job(self.loop, joining := self.create_future(), self.shutdown_default_executor)
         try:
             await _StockLoop.shutdown_default_executor(self, *timeout, **options)
         finally:
@@ -307,10 +311,26 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
             owner = self._lend_descriptor(fd, None)
             try:
                 await transport._flush()
-                return await self.sock_sendfile(sock, file, offset, count, fallback=False)
+                if transport.is_closing():
+                    raise ConnectionError(_CUT_SHORT)
+                return await self._send_until_lost(transport, sock, file, offset, count)
             finally:
                 if not transport.is_closing():
                     self._lend_descriptor(fd, owner)
+
+    async def _send_until_lost(self, transport: Any, sock: Any, *what: Any) -> int:
+        def interrupt() -> None:
+            self._unwatch_writes(sock.fileno())
+            wait.reschedule(0)
+
+        wait, transport._on_loss = asyncio.timeout(None), interrupt
+        try:
+            async with wait:
+                return await self.sock_sendfile(sock, *what, fallback=False)
+        except TimeoutError:
+            if wait.expired():
+                raise ConnectionError(_CUT_SHORT) from None
+            raise
 
     async def _sendfile_fallback(self, transport: Any, file: Any, offset: int, count: int | None) -> int:
         with _sending_file(transport):

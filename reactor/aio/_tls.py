@@ -42,6 +42,7 @@ class TlsBase(ByteTransport):
     _shutdown_timer: Any
     _discarded: int  # Since `close`.
     _most_discarded: int
+    _is_peeled: bool  # Its own layer has ended, and it is closing one that was beneath.
     _facts: dict[str, Any] | None
 
     def _secured(self) -> None:
@@ -71,7 +72,7 @@ class TlsBase(ByteTransport):
         if self._shutdown_timer is not None:
             self._shutdown_timer.cancel()
         try:
-            if self._protocol.eof_received():
+            if not self._is_peeled and self._protocol.eof_received():
                 _log.warning("returning true from eof_received() has no effect when using ssl")
         except BaseException as error:
             return self._failed(error, "Error calling eof_received()")
@@ -102,6 +103,9 @@ class TlsBase(ByteTransport):
         if not self._tls.is_secure():
             return self._lose(None)
         self._closing = True
+        self._say_goodbye()
+
+    def _say_goodbye(self) -> None:
         self._tls.forget_input()
         self._wire.end_output()
         if not self._input_ended and not self._lost:
@@ -119,6 +123,10 @@ class TlsBase(ByteTransport):
         if self._input_ended or (self._discarded and not self._wire.is_in_flight()):
             if isinstance(self._below, TlsBase) and not self._below._closing:
                 self._below._wire.end_output()
+                if not self._lost and not self._is_peeled and self._tls.step_aside():
+                    # The outer layer closes as the inner did, or the peer's answer would be refused.
+                    self._is_peeled, self._input_ended = True, False
+                    return self._say_goodbye()
             Transport._finish_if_flushed(self)
 
     def _free(self) -> None:
@@ -133,7 +141,8 @@ class TlsBase(ByteTransport):
             return self._sslcontext
         if self._facts is not None and name in self._facts:
             return self._facts[name]
-        self._wire.flush_gathered()
+        if name == "socket":  # The caller may be about to use it directly.
+            self._wire.flush_gathered()
         return self._below.get_extra_info(name, default)  # type: ignore[attr-defined]
 
     def set_write_buffer_limits(self, high: int | None = None, low: int | None = None) -> None:

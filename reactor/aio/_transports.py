@@ -48,6 +48,7 @@ class Transport(Receiver):
     _context: Any
     _waiter: Any  # The future of whoever is making it.
     _flushed: Any  # A future that waits for the output to drain. Nothing may be written while it is set.
+    _on_loss: Any  # For `sendfile`, which has to leave the descriptor before that is closed.
     _fileno: int
     _high_water: int
     _low_water: int
@@ -118,6 +119,8 @@ class Transport(Receiver):
         if self._writing_paused and self._wire.unsent() <= self._low_water:
             self._writing_paused = False
             self._tell_protocol("resume_writing")
+            if self._closing:
+                self._wire.flush_gathered()  # What the kernel refuses of that has to hold the close up.
         if self._flushed is not None and not self._flushed.done() and not self._wire.unsent():
             self._flushed.set_result(None)
         self._finish_if_flushed()
@@ -179,6 +182,8 @@ class Transport(Receiver):
             self._wire.flush_gathered()  # On asyncio's loop, the kernel would have these already.
             self._wire.drop()
             self._owner._soon(self._finish, (error,), self._context)
+            if self._on_loss is not None:
+                self._on_loss()
 
     def _finish(self, error: BaseException | None) -> None:
         try:
@@ -252,6 +257,11 @@ class Transport(Receiver):
         self._low_water, self._high_water = int(min(low, 2**31 - 1)), int(min(high, 2**31 - 1))
         self._wire.limit_gathering(self._high_water)
         self._backlog_grew()
+
+    def _speak(self) -> tuple[str, str, str]:
+        peer = self.get_extra_info("peername")  # type: ignore[attr-defined]
+        subject = f"fd {self._fileno}, peer {peer!r}" if peer else f"fd {self._fileno}"
+        return type(self).__name__, subject, type(self._protocol).__qualname__
 
     def __repr__(self) -> str:
         is_closed = self._protocol is None and self._lost
@@ -331,6 +341,7 @@ class ByteTransport(Transport):
         return True
 
     def write_eof(self) -> None:
+        self._wire.flush_gathered()  # First, since a failure closes the transport.
         if not self._closing and not self._output_ended:
             self._output_ended = True
             self._wire.end_output()
@@ -396,12 +407,14 @@ class ByteTransport(Transport):
         self._flushed.set_result(None)
 
     async def _send_block(self, block: bytes) -> None:
+        if self._output_ended:
+            raise RuntimeError("Cannot call write() after write_eof()")
         if not self._closing:
             self._wire.send(block)
         await self._flush()
 
     def _end_file(self) -> None:
-        self._flushed = None
+        self._flushed = self._on_loss = None
 
 
 class SocketBase(ByteTransport):
@@ -470,10 +483,14 @@ class DatagramBase(SocketBase):
             data = _as_bytes(data)
         if self._address and addr is not None and addr != self._address:
             raise ValueError(f"Invalid address: must be None or {self._address}")
-        if self._lost:
-            return self._note_lost_write()
+        to = None if self._peername else self._address or addr
         try:
-            self._datagrams.send_to(data, None if self._peername else self._address or addr)
+            if not self._lost:
+                self._datagrams.send_to(data, to)
+            elif self._has_fd and not self._address:  # As on asyncio's loop, until the socket itself closes.
+                self._datagrams.send_now(data, to)
+            else:
+                self._note_lost_write()
         except (TypeError, ValueError, OverflowError) as error:
             self._failed(error, "Fatal write error on datagram transport")
 

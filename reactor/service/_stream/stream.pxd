@@ -30,7 +30,7 @@ cdef _optional(callback, str name)
 
 cdef class StreamBase(Receiver):
     cdef dict _callbacks
-    cdef object _on_handshake, _puller, _file, _reader, _on_gone, _error, _linger, _descriptors
+    cdef object _on_handshake, _puller, _file, _reader, _on_gone, _error, _linger, _pause_row, _descriptors
     cdef Loop _engine
     cdef Connection _connection
     cdef Wire _wire
@@ -39,7 +39,7 @@ cdef class StreamBase(Receiver):
     cdef Idleness _idleness
     cdef Py_ssize_t _read_limit, _high_water, _low_water, _write_limit
     cdef char _stage, _input, _output
-    cdef bint _paused, _delivering, _delivery_due, _refuses_writes
+    cdef bint _paused, _delivering, _delivery_due, _dropped_output, _refuses_writes
     cdef object __weakref__
 
     @cython.final

@@ -34,11 +34,11 @@ from reactor._wire.connection import Connection
 from reactor._wire.tls import Tls
 from reactor._wire.wire import Receiver, Wire
 from reactor.service._arguments import duration, positive
-from reactor.service._base import Closable
+from reactor.service._base import Closable, Presence, opened_streams
 from reactor.service._stream.framing import Framer
 from reactor.service._stream.idleness import Idleness
 from reactor.service._stream.linger import Linger
-from reactor.service._stream.sockets import check_streamable, close_file, is_unix
+from reactor.service._stream.sockets import check_streamable, close_file, is_unix, path_of
 from reactor.service._stream.unix import Credentials, DescriptorReader, Parcel, credentials_of
 
 if TYPE_CHECKING:
@@ -88,12 +88,14 @@ class StreamBase(Receiver):
     _reader: Any
     _on_gone: Callable[[Any], object] | None  # For whatever made the stream.
     _error: Exception | None  # To report at the end. Once it is set, nothing more is written.
+    _pause_row: Presence | None
     _linger: Linger | None
     _descriptors: DescriptorReader | None
     _idleness: Idleness | None
     _paused: bool
     _delivering: bool  # A read callback is running.
     _delivery_due: bool
+    _dropped_output: bool  # A failure closed it while some was unsent.
     _refuses_writes: bool  # The program has ended the output, so a write is its mistake.
 
     def __init__(self, loop: Loop, file: int | HasFileno) -> None:
@@ -107,6 +109,8 @@ class StreamBase(Receiver):
         self._low_water, self._high_water = 1 << 14, 1 << 16
         self._connection.limit_gathering(self._high_water)
         self._stage = _OPEN
+        if opened_streams and loop in opened_streams:
+            opened_streams[loop].append(self)
 
     def _top(self) -> Wire:
         """The wire, held for a call on it."""
@@ -202,11 +206,13 @@ class StreamBase(Receiver):
         api.check_thread(self._engine)
         self._paused = True
         self._follow_input()
+        self._show_pause(True)
 
     def resume_reading(self) -> None:
         """Undoes `pause_reading`."""
         api.check_thread(self._engine)
         self._paused = False
+        self._show_pause(False)
         self._deliver_soon()
         self._follow_input()
         if self._output == _BROKEN and self._stage != _CLOSED:
@@ -494,7 +500,9 @@ class StreamBase(Receiver):
         if not api.is_closed(self._engine):
             api.check(self._engine)
         self._stage = _CLOSED
+        self._dropped_output = error is not None and self._top().unsent() + self._top().gathered_size > 0
         self._top().drop()
+        self._show_pause(False)
         if self._linger is not None:
             self._linger.stop()
         self._reader = self._linger = None
@@ -546,7 +554,9 @@ class StreamBase(Receiver):
         """None if the task has to wait."""
         if self._puller is None:
             raise ValueError("the Stream is closed")
-        framer, has_ended = self._framer, self._input != _FLOWING
+        api.check(self._engine)
+        framer = self._framer
+        has_ended = self._input != _FLOWING or (self._stage != _OPEN and self._error is None)
         if framer.buffer:
             framer.choose(separator, size)
             piece = framer.take(
@@ -573,6 +583,9 @@ class StreamBase(Receiver):
         return self._descriptors.take()
 
     def _is_congested(self) -> bool:
+        """Every `send` asks this first, so it is where one from another loop is refused."""
+        if not self._refuses_writes:
+            api.check(self._engine)
         return self._output == _CONGESTED and self._takes_output()
 
     def _why_no_output(self) -> Exception | None:
@@ -585,7 +598,7 @@ class StreamBase(Receiver):
     def _has_output_at_stake(self) -> bool:
         wire = self._wire
         wire.flush_gathered()
-        return self._output == _BROKEN or wire.unsent() > 0 or wire.is_in_flight()
+        return self._output == _BROKEN or self._dropped_output or wire.unsent() > 0 or wire.is_in_flight()
 
     def _failure(self) -> Exception | None:
         return self._error
@@ -661,6 +674,31 @@ class StreamBase(Receiver):
     @write_limit.setter
     def write_limit(self, limit: int) -> None:
         self._write_limit = positive("write_limit", limit)
+
+    def _about(self) -> str:
+        fd = self._connection.fd
+        if self._stage == _CLOSED:
+            return f"fd {fd}, closed"
+        peer = system.name(fd, True) if self._is_socket() else None
+        place = f", peer {peer!r}" if peer else "" if self._is_socket() else f", {path_of(fd)}"
+        return f"fd {fd}{place}{', paused' if self._pause_row is not None else ''}"
+
+    def _programs_callback(self) -> object:
+        return (
+            self._callback_for("on_close")
+            if self._reader is None or self._puller is not None
+            else self._reader
+        )
+
+    def _show_pause(self, is_paused: bool) -> None:
+        """A paused stream waits for nothing, but may be just why a service hangs."""
+        if is_paused and self._pause_row is None and self._stage != _CLOSED and api.is_usable(self._engine):
+            self._pause_row = row = Presence(self._engine, self)  # type: ignore[arg-type]
+            row.name, row.keep_alive = self._connection.watcher.name, False
+            row.show()
+        elif not is_paused and self._pause_row is not None:
+            api.leave_loop(self._pause_row)
+            self._pause_row = None
 
     def _anchor(self) -> Watcher:
         return self._connection.watcher
