@@ -8,6 +8,7 @@ import contextlib
 import gc
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -98,8 +99,9 @@ class Actor:
                 return os.system("exec " + " ".join(argv))
             case "posix_spawn":
                 return exit_code(os.posix_spawnp(argv[0], argv, os.environ))
-            case "exec":
-                return exit_code(fork(lambda: os.execvp(argv[0], argv)))
+            case "exec":  # From 3.14, `execvp` takes a lock in `warnings`, which a fork can leave held.
+                path = shutil.which(argv[0])
+                return exit_code(fork(lambda: os.execv(path, argv)))
             case "spawn":
                 with self.open_loop() as loop:
                     child = reactor.spawn(loop, argv, nothing)
