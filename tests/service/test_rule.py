@@ -39,7 +39,7 @@ def end(thing):
 
 @pytest.fixture
 def make(loop, tmp_path):
-    """Makes an object that waits for ever. Its calls are in `make.heard`, and a Stream's peer is `make.far`."""
+    """Makes one that waits for ever. Its calls are in `make.heard`, and a Stream's peer is `make.far`."""
 
     def build(kind, **options):
         if kind in ("Path", "Tail", "Directory"):

@@ -144,6 +144,20 @@ def test_a_later_file_with_the_inode_of_an_empty_one_keeps_its_place(loop, log):
     assert read(loop, log, tail.position)[0] == b"two\nthree\n"
 
 
+def test_a_truncation_and_a_rename_during_a_pause_lose_nothing_at_a_restart(loop, log):
+    log.write_bytes(b"old\n")
+    os.utime(log, (1, 1))
+    tail, _ = follow(loop, log)
+    rest(loop)
+    tail.pause()
+    log.write_bytes(b"one\n")
+    rotate(log, "rename")
+    append(log, b"two\n")
+    rest(loop)
+    tail.stop()
+    assert read(loop, log, tail.position)[0] == b"one\ntwo\n"
+
+
 def test_a_copy_that_is_not_yet_followed_by_a_truncation_repeats_nothing(loop, log):
     log.touch()
     _, lines = follow(loop, log)

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from contextlib import suppress
 
 from reactor.service._files.position import Digest, Mark
 from reactor.service._files.watcher import ABSENT, Key, identity
@@ -25,6 +26,7 @@ class LogFile:
         self._buffer = bytearray()  # Read, and not yet taken. It ends at `_offset`.
         self._searched = 0  # How much of it has no newline.
         self._is_complete = False  # Nothing will be added to its last line.
+        self.is_truncated = False  # It has been seen to be, and has not started again.
         self._offset = 0
         self._first = b""
         self._last_read = self._last_taken = b""  # What comes before the buffer's end, and before its start.
@@ -84,7 +86,7 @@ class LogFile:
         self._offset, self._first, self._first_digest = offset, first, None
         self._last_read = self._last_taken = last
         self._buffer.clear()
-        self._searched, self._is_complete = 0, False
+        self._searched, self._is_complete, self.is_truncated = 0, False, False
 
     def skip(self, size: int) -> None:
         """Passes over the whole lines in the first `size` bytes."""
@@ -98,14 +100,25 @@ class LogFile:
 
     # Lines
 
+    def check(self) -> None:
+        """Sets `is_truncated`, and takes nothing in."""
+        with suppress(TruncatedError):
+            self._read_on(0)
+
+    def _read_on(self, size: int) -> tuple[bytes, bytes]:
+        """Its first bytes, and those last read with up to `size` more."""
+        known = len(self._last_read)
+        data, first = os.pread(self.fd, known + size, self._offset - known), self.peek()
+        is_emptied = self._last_read.strip(b"\0") and not data[:known].strip(b"\0")
+        if is_emptied or not (_is_still(self._last_read, data) and _is_still(self._first, first)):
+            self.is_truncated = True
+            raise TruncatedError
+        return first, data
+
     def read(self) -> bool:
         """Reads one chunk. Returns False at the end of the file. Take all that can be taken first."""
         known, modified = len(self._last_read), os.fstat(self.fd).st_mtime_ns
-        data = os.pread(self.fd, known + _CHUNK, self._offset - known)
-        first = os.pread(self.fd, _REMEMBERED, 0)
-        is_emptied = self._last_read.strip(b"\0") and not data[:known].strip(b"\0")
-        if is_emptied or not (_is_still(self._last_read, data) and _is_still(self._first, first)):
-            raise TruncatedError
+        first, data = self._read_on(_CHUNK)
         if not first.startswith(self._first):
             self._first_digest = None
         self._first, self.modified, new = first, modified, data[known:]

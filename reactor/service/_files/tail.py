@@ -56,8 +56,10 @@ class Tail(FileWatcher):
     def _position(self) -> Position:
         if self._saved is not None:
             return self._saved
-        since = self._files[-1].modified if self._files else self._since
-        return Position(since, [file.mark() for file in self._files])
+        # No mark stands for what was written after a truncation, so all from there on is found by its time.
+        last = next((index for index, file in enumerate(self._files) if file.is_truncated), len(self._files))
+        files = self._files[: last + 1]
+        return Position(files[-1].modified if files else self._since, [file.mark() for file in files])
 
     @property
     def on_caught_up(self) -> Callable[[Self], object] | None:
@@ -143,6 +145,7 @@ class Tail(FileWatcher):
             raise OSError(f"{_MOST_OPEN} rotated files are waiting to be read, and no more are opened")
         if self._files:
             self._look_behind(self._files[-1])  # While it is still the last.
+            self._files[-1].check()
         file = LogFile.open(self._path, self._limit)
         try:
             assert self._inotify is not None
