@@ -42,7 +42,9 @@ def listing_of(folder: str) -> Listing | None:
             return latest[1]
         listing = Listing(folder)
     except OSError as error:
-        if error.errno in ABSENT or (isinstance(error, PermissionError) and not os.access(folder, os.R_OK)):
+        if error.errno in ABSENT or (
+            isinstance(error, PermissionError) and not os.access(folder, os.R_OK, effective_ids=True)
+        ):
             return None
         raise
     # A second change within one tick of the file system's clock would leave the folder's time as it is.

@@ -106,7 +106,7 @@ def _candidates(path: str, mark: Mark, since: int) -> Iterator[str]:
             for each, found in related
             if found and found.st_mtime_ns >= since and identity(found) != identity(present)
         ]
-        yield from sorted(filter(lambda each: os.access(each, os.R_OK), copies), key=_age)
+        yield from sorted(filter(lambda each: os.access(each, os.R_OK, effective_ids=True), copies), key=_age)
         yield path  # The log may have been moved to another file system.
 
 
