@@ -47,8 +47,7 @@ class Session:
             self.unanswered.put_nowait((source, commit))
 
     async def follow(self, log: Path, saved: Path) -> None:
-        async with Tail(log, from_start=True, position=saved.read_text() if saved.exists() else None) as tail:
-            save(saved, tail.position)  # Even before the first answer, a rotation must not hide this file.
+        async with Tail(log, position=saved.read_text()) as tail:
             async for line in tail:
                 await self.send(log, line, partial(save, saved, tail.position))
 
@@ -95,9 +94,7 @@ async def ship(config: dict[str, Any], leaving: asyncio.Event) -> None:
                 session = Session(stream)
                 hearing = group.create_task(session.hear_answers())
                 sources = [group.create_task(session.empty(Path(config["spool"])))]
-                for log in config["logs"]:
-                    saved = Path(config["state"], quote(log, safe=""))
-                    sources.append(group.create_task(session.follow(Path(log), saved)))
+                sources += [group.create_task(session.follow(*each)) for each in config["saved"].items()]
                 await leaving.wait()
                 for source in sources:
                     source.cancel()
@@ -110,7 +107,7 @@ async def ship(config: dict[str, Any], leaving: asyncio.Event) -> None:
                 await asyncio.wait_for(leaving.wait(), delay)
 
 
-def load(path: str) -> dict[str, Any]:
+async def load(path: str) -> dict[str, Any]:
     config = tomllib.loads(Path(path).read_text("utf-8-sig"))
     match config.get("upstream"), config.get("logs"):
         case [str(), int(port)], [*logs] if 0 < port < 65536 and all(isinstance(log, str) for log in logs):
@@ -121,14 +118,19 @@ def load(path: str) -> dict[str, Any]:
         if not isinstance(config.get(key), str) or not os.path.isdir(config[key]):
             raise ValueError(f"{key} must name a folder that exists")
     try:
-        return config | {"tls": ssl.create_default_context(cafile=config.get("authority"))}
+        config["tls"] = ssl.create_default_context(cafile=config.get("authority"))
     except (OSError, TypeError) as error:
         raise ValueError(f"cannot load the authority {config['authority']!r}: {error}") from None
+    config["saved"] = {Path(log): Path(config["state"], quote(log, safe="")) for log in logs}
+    for log, saved in config["saved"].items():  # A log may be rotated before the first connection.
+        async with Tail(log, from_start=True, position=saved.read_text() if saved.exists() else None) as tail:
+            save(saved, tail.position)
+    return config
 
 
 async def main(path: str) -> None:
     try:
-        config = load(path)
+        config = await load(path)
     except (OSError, ValueError) as error:
         sys.exit(f"cannot start: {path}: {error}")
     with reactor.aio.signals(signal.SIGHUP, signal.SIGTERM) as signals:
@@ -144,7 +146,7 @@ async def main(path: str) -> None:
             if is_last:
                 return
             try:
-                config = load(path)
+                config = await load(path)
             except (OSError, ValueError) as error:
                 print(f"keeping the old settings: {path}: {error}", file=sys.stderr)
 

@@ -288,6 +288,22 @@ def test_it_backs_off_while_the_upstream_is_down_and_still_heeds_sigterm(tmp_pat
     play(story, tmp_path)
 
 
+@pytest.mark.time_limit(90)
+def test_a_rotation_before_the_first_connection_loses_nothing(tmp_path):
+    async def story(scene):
+        scene.upstream.cancel()
+        async with scene.shipper():
+            assert await notified(scene) == "READY=1"
+            for _ in range(2):
+                scene.write(10)
+                scene.rotate()
+            scene.write(10)
+            scene.upstream = scene.group.create_task(scene.serve())
+            await scene.until(lambda: scene.arrived == 30)
+
+    play(story, tmp_path)
+
+
 VALID = 'upstream = ["localhost", 1]\nlogs = []\nspool = "."\nstate = "."\n'
 
 
@@ -298,6 +314,7 @@ VALID = 'upstream = ["localhost", 1]\nlogs = []\nspool = "."\nstate = "."\n'
         ("upstream = ", "Invalid value"),
         (VALID.replace(", 1", ""), "upstream"),
         (VALID.replace('state = "."', 'state = "missing"'), "state must name a folder"),
+        (VALID.replace("[]", '["/"]'), "not a regular file"),
         (VALID + 'authority = "missing.pem"', "missing.pem"),
     ],
 )
