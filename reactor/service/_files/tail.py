@@ -15,7 +15,7 @@ from reactor.service._files.inotify import OVERFLOW, Event
 from reactor.service._files.listing import file_time
 from reactor.service._files.log_file import LogFile, TruncatedError
 from reactor.service._files.position import Digest, Mark, Position, parse
-from reactor.service._files.watcher import FileWatcher, identity, log, status
+from reactor.service._files.watcher import FileWatcher, Key, identity, log, status
 
 _MOST_OPEN = 256
 _MOST_BOOKMARKS = 64
@@ -58,8 +58,10 @@ class Tail(FileWatcher):
     def _position(self) -> Position:
         if self._saved is not None:
             return self._saved
-        since = self._files[-1].modified if self._files else self._since
-        return Position(since, [file.mark() for file in self._files])
+        # No mark stands for what was written after a truncation, so all from there on is found by its time.
+        last = next((index for index, file in enumerate(self._files) if file.is_truncated), len(self._files))
+        files = self._files[: last + 1]
+        return Position(files[-1].modified if files else self._since, [file.mark() for file in files])
 
     @property
     def on_caught_up(self) -> Callable[[Self], object] | None:
@@ -77,6 +79,7 @@ class Tail(FileWatcher):
         self._has_more = self._is_caught_up = False  # Neither holds after a look that failed.
         self._owes_caught_up = True
         self._may_have_missed = False  # A file may have come to the path, and gone again.
+        self._way: list[Key] | None = None  # The watches on the way to the path, at the last look.
         self._history: os.stat_result | None = None  # The file whose old lines are to be skipped.
         try:
             found = status(self._path)
@@ -99,6 +102,9 @@ class Tail(FileWatcher):
     def _look(self, events: list[Event], rerouted: bool) -> None:
         arrivals = sum(1 for _, mask, _ in events if mask & _ARRIVAL)
         self._may_have_missed |= arrivals > 1 or any(event.mask & OVERFLOW for event in events)
+        # Nothing was heard of a folder before it was watched.
+        self._may_have_missed |= self._is_blind or self._way not in (None, self._steps)
+        self._way = self._steps
         self._has_more = self._is_caught_up = False
         if self._saved is not None:
             self._find_place(self._saved)
@@ -141,6 +147,7 @@ class Tail(FileWatcher):
             raise OSError(f"{_MOST_OPEN} rotated files are waiting to be read, and no more are opened")
         if self._files:
             self._look_behind(self._files[-1])  # While it is still the last.
+            self._files[-1].check()
         file = LogFile.open(self._path, self._limit)
         try:
             assert self._inotify is not None
@@ -186,12 +193,13 @@ class Tail(FileWatcher):
         return [file.identity for file in self._files]
 
     def _insert(self, place: int, files: list[LogFile], first: bytes = b"") -> None:
-        """Takes all of the files over, or closes all. A copy of what the log still has `first` is left out."""
+        """Takes the files over, or closes them. A copy of what the log still has `first` is left out."""
         try:
             wanted = [file for file in files if not (first and first.startswith(file.peek()))]
             for file in wanted:
                 # The inode alone does not tell, since it may have been reused.
-                if (mark := self._bookmarks.get(file.identity)) is not None and mark.fits(file.fd):
+                mark = self._bookmarks.get(file.identity)
+                if mark is not None and mark.offset > file.mark().offset and mark.fits(file.fd):
                     file.go_to(mark.offset)
             self._files[place:place] = wanted
         finally:
