@@ -81,7 +81,7 @@ class Inotify:
     def leave(self, sink: Sink) -> None:
         self._sinks.remove(sink)
         if not self._sinks:
-            del _by_loop[id(self._loop)]
+            _by_loop.pop(id(self._loop), None)  # The collector clears it before it ends a dropped task.
             self._cleanup.close()
 
     def add(self, path: str, mask: int, name: str | None, sink: Sink) -> int:
