@@ -78,7 +78,7 @@ def main():
     COUNTS.mkdir(exist_ok=True)
     Cython.Build.cythonize = cythonize
     sys.argv = ["setup.py", "-q", "build_ext", "--inplace"]
-    runpy.run_path("setup.py")
+    runpy.run_path("setup.py", run_name="__main__")
 
 
 if __name__ == "__main__":
