@@ -2,17 +2,19 @@
 
 import argparse
 import json
+import re
 import shutil
 import time
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, chain, zip_longest
 from typing import Any
 
 from reactor.monitor._socket import EVERYTHING, SUMMARY, ask
 
 Snapshot = dict[str, Any]
 
-_TOP_CALLBACKS = 5
+_TOP_CALLBACKS, _TOP_FRAMES = 5, 4
+_FOLDER = re.compile(r'(?<=File ")[^"]*/')
 
 
 def add_inspect(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,7 @@ def add_top(parser: argparse.ArgumentParser) -> None:
 
 
 def _inspect(options: argparse.Namespace) -> None:
-    snapshots = ask(options.pid, EVERYTHING)
+    snapshots = ask(options.pid, EVERYTHING if options.json else SUMMARY)
     if options.json:
         return print(json.dumps(snapshots, indent=1))
     print("\n\n".join("\n".join(text for text, _ in report(each)) for each in snapshots))
@@ -49,8 +51,9 @@ def _top(options: argparse.Namespace) -> None:
             screen = Text(no_wrap=True, overflow="ellipsis")
             for index, each in enumerate(now):
                 recent = since(each, before[index]) if len(before) == len(now) else each
-                for text, style in list(report(recent, is_brief=True))[: rows // len(now)]:
+                for text, style in report(recent, max(rows // len(now), 1)):
                     screen.append(f"{text}\n", style)
+            screen.rstrip()
             live.update(screen, refresh=True)
             time.sleep(1)
             before, now = now, ask(options.pid, SUMMARY)
@@ -66,12 +69,14 @@ def since(now: Snapshot, before: Snapshot) -> Snapshot:
     return now | {"busy_share": min(share, 1.0), "lag": now["lag"] | {"buckets": buckets}}
 
 
-def report(snapshot: Snapshot, is_brief: bool = False) -> Iterator[tuple[str, str]]:
-    """Each line, with its style.
+def report(snapshot: Snapshot, height: int | None = None) -> Iterator[tuple[str, str]]:
+    """Each line, with its style. With a `height`, it is cut down to fit a screen.
 
     The program chose the names in it, so nothing in one can act on a terminal.
     """
-    for text, style in _lines(snapshot, is_brief):
+    lines = list(_lines(snapshot, is_brief=height is not None))
+    lines += _watcher_lines(snapshot, None if height is None else max(height - len(lines), 0))
+    for text, style in lines[:height]:
         yield "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text).rstrip(), style
 
 
@@ -82,11 +87,10 @@ def _lines(snapshot: Snapshot, is_brief: bool) -> Iterator[tuple[str, str]]:
     yield f"lag  half {_quantile(lag, 0.5)}  99% {_quantile(lag, 0.99)}  worst ever {_time(lag['max'])}", ""
     if running := snapshot["running"]:
         yield f"STUCK for {_time(running['seconds'])} in {running['callback']}", "bold red"
-        yield from (
-            (line, "red")
-            for frame in running["stack"][-4 if is_brief else 0 :]
-            for line in frame.rstrip().split("\n")
-        )
+        frames = running["stack"]
+        if is_brief:  # A long folder would push the line's number and its function off the screen.
+            frames = [_FOLDER.sub("", frame, count=1) for frame in frames[-_TOP_FRAMES:]]
+        yield from ((line, "red") for frame in frames for line in frame.rstrip().split("\n"))
     if blocked := [each["signal"] for each in snapshot["signals"] if not each["has_handler"]]:
         yield f"blocked, with no handler: {' '.join(blocked)}", ""
     yield from ((each["reason"], "yellow") for each in snapshot["signals"] if each["has_handler"])
@@ -97,10 +101,20 @@ def _lines(snapshot: Snapshot, is_brief: bool) -> Iterator[tuple[str, str]]:
     yield "", ""
     counts = snapshot["watcher_counts"]
     yield "WATCHERS  " + ", ".join(f"{count:,} {kind}" for kind, count in counts.items()), "bold cyan"
-    width = max(map(len, counts), default=0)
-    for each in sorted(snapshot["watchers"], key=lambda each: counts[each["kind"]]):  # The rare kinds first.
+
+
+def _watcher_lines(snapshot: Snapshot, room: int | None) -> Iterator[tuple[str, str]]:
+    """The rare kinds come first, and the kinds take turns at the room so that each is seen."""
+    counts = snapshot["watcher_counts"]
+    kinds = sorted(counts, key=counts.get)
+    turns = zip_longest(*([each for each in snapshot["watchers"] if each["kind"] == kind] for kind in kinds))
+    shown = list(filter(None, chain.from_iterable(turns)))[:room]
+    width = max(map(len, kinds), default=0)
+    for each in sorted(shown, key=lambda each: kinds.index(each["kind"])):
         words = filter(None, [each["name"] and repr(each["name"]), each["subject"], each["callback"]])
         yield f"{each['kind']:{width}}  {'  '.join(words)}", ""
+    if room is None and (more := sum(counts.values()) - len(shown)):
+        yield f"and {more:,} more, which --json lists", ""
 
 
 def _quantile(lag: dict[str, Any], share: float) -> str:
@@ -116,4 +130,4 @@ def _quantile(lag: dict[str, Any], share: float) -> str:
 
 
 def _time(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"
+    return f"{round(seconds * 1e3, 3):.3g} ms" if seconds < 0.9995 else f"{seconds:,.1f} s"

@@ -6,6 +6,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Self
 
 from reactor import Loop
@@ -73,11 +74,12 @@ class Monitor:
 
     def snapshot(self) -> dict[str, Any]:
         """What it knows, as a dict that json can write. Any thread may call it."""
-        return self._snapshot(None)
+        return self._figures() | self._watchers(None)
 
-    def _snapshot(self, most_watchers: int | None) -> dict[str, Any]:
+    def _figures(self) -> dict[str, Any]:
+        """The part of a snapshot whose cost does not grow with the number of watchers."""
         stats, uptime, meter = self._loop.stats, time.monotonic() - self._began, self._meter
-        watchers, histogram = api.visible_watchers(self._loop), meter.histogram()
+        histogram = meter.histogram()
         return {
             "pid": os.getpid(),
             "uptime": uptime,
@@ -97,9 +99,18 @@ class Monitor:
             "stats": stats._asdict(),
             "running": self._running(),
             "signals": api.held_signals(self._loop),
-            "watcher_counts": dict(Counter(map(api.kind_of, watchers)).most_common()),
-            "watchers": [_row(watcher) for watcher in _some_of_each(watchers, most_watchers)],
         }
+
+    def _watchers(self, most: int | None) -> dict[str, Any]:
+        """Up to `most` rows of a kind, so that a thousand connections do not crowd out the one listener."""
+        counts: Counter[str] = Counter()
+        rows = []
+        for watcher in api.visible_watchers(self._loop):
+            counts[kind := api.kind_of(watcher)] += 1
+            if most is None or counts[kind] <= most:
+                with suppress(OSError):  # The loop's thread has closed it meanwhile.
+                    rows.append(_row(watcher))
+        return {"watcher_counts": dict(counts.most_common()), "watchers": rows}
 
     def _running(self) -> dict[str, Any] | None:
         """The callback in progress, if it has taken long."""
@@ -117,19 +128,10 @@ class Monitor:
         """The metrics, for prometheus_client."""
         from reactor.monitor._prometheus import metrics
 
-        return metrics(self._snapshot(0))
+        return metrics(self._figures() | self._watchers(0))
 
     def __repr__(self) -> str:
         return f"<Monitor, {'active' if self.active else 'stopped'}>"
-
-
-def _some_of_each(watchers: list[Any], most: int | None) -> Iterator[Any]:
-    """Up to `most` of a kind, so that a thousand connections do not crowd out the one listener."""
-    taken: Counter[str] = Counter()
-    for watcher in watchers:
-        taken[kind := api.kind_of(watcher)] += 1
-        if most is None or taken[kind] <= most:
-            yield watcher
 
 
 def _row(watcher: Any) -> dict[str, Any]:

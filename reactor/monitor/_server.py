@@ -10,8 +10,9 @@ import select
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from reactor._core.api import start_deaf_thread
@@ -22,6 +23,7 @@ _WATCHERS_IN_A_SUMMARY = 50
 _SHARE = 20  # An answer is used again until this many times its cost has passed.
 _REST = 0.002  # After each client. A flood of them then takes little of the GIL.
 
+_T = TypeVar("_T")
 _log = logging.getLogger("reactor")
 
 
@@ -30,7 +32,8 @@ class _Server:
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         # With what each is still owed.
         self._clients: dict[int, tuple[socket.socket, memoryview | None]] = {}
-        self._answers: dict[bool, tuple[float, bytes]] = {}  # Each with when it goes stale.
+        self._kept: dict[object, tuple[float, Any]] = {}  # Each with when it goes stale.
+        self._kept_for: list[int] = []  # The ids of the monitors.
         self._poll, self._ended = select.poll(), threading.Event()
         try:
             self._listener.bind(address_of(os.getpid()))
@@ -96,17 +99,35 @@ class _Server:
             self._drop(fd)
 
     def _answer(self, question: bytes) -> bytes:
-        is_whole = question == EVERYTHING
-        stale_at, answer = self._answers.get(is_whole, (0, b""))
-        if time.monotonic() >= stale_at:
-            began, most = time.thread_time(), None if is_whole else _WATCHERS_IN_A_SUMMARY
-            answer = json.dumps([each._snapshot(most) for each in list(_monitors)]).encode()
-            self._answers[is_whole] = time.monotonic() + _SHARE * (time.thread_time() - began), answer
-        return answer
+        """The watchers are kept apart: a long list is kept for seconds, and a stuck callback cannot wait."""
+        monitors, most = list(_monitors), None if question == EVERYTHING else _WATCHERS_IN_A_SUMMARY
+        if self._kept_for != list(map(id, monitors)):
+            self._kept_for, self._kept = list(map(id, monitors)), {}
+        watchers = self._keep(
+            ("watchers", most), lambda: [_members(each._watchers(most)) for each in monitors]
+        )
+
+        def join() -> bytes:
+            pairs = zip(monitors, watchers, strict=True)
+            return b"[%b]" % b",".join(b"{%b,%b}" % (_members(each._figures()), rows) for each, rows in pairs)
+
+        return self._keep(("answer", most), join)
+
+    def _keep(self, key: object, make: Callable[[], _T]) -> _T:
+        if key not in self._kept or time.monotonic() >= self._kept[key][0]:
+            began, made = time.thread_time(), make()
+            self._kept[key] = time.monotonic() + _SHARE * (time.thread_time() - began), made
+        kept: _T = self._kept[key][1]
+        return kept
 
     def _drop(self, fd: int) -> None:
         self._poll.unregister(fd)
         self._clients.pop(fd)[0].close()
+
+
+def _members(part: dict[str, Any]) -> bytes:
+    """As JSON, without the braces."""
+    return json.dumps(part).encode()[1:-1]
 
 
 _monitors: WeakKeyDictionary[Any, None] = WeakKeyDictionary()
