@@ -30,8 +30,9 @@ from reactor._core.io.poller import FdWatcher, MixedTriggeringError, NotPollable
 from reactor._core.io.watcher import READ, URGENT, WRITE, HasFileno, Io, descriptor_of
 from reactor._core.loop import Loop
 from reactor._core.meter import Meter
-from reactor._core.naming import name_of
+from reactor._core.naming import name_of, stand_in
 from reactor._core.reports import report_on, row_of
+from reactor._core.reports import with_wholes as _with_wholes
 from reactor._core.run import UNTIL_CALLED, UNTIL_EMPTY, UNTIL_IDLE, UNTIL_SETTLED, Run
 from reactor._core.signals.claims import claims as _claims
 from reactor._core.signals.claims import (
@@ -241,7 +242,7 @@ def deliver(loop: Loop, info: SignalInfo) -> bool:
 def visible_watchers(loop: Loop) -> list[Watcher]:
     """The watchers that `Loop.describe` has rows for."""
     found = []
-    for watcher in loop._all_watchers():
+    for watcher in _with_wholes(loop._all_watchers()):
         if not watcher._hidden:
             found.append(watcher)
     return found

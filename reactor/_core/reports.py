@@ -38,7 +38,13 @@ class Row(WatcherInfo):
 
 
 def describe(watchers: list[Watcher]) -> list[WatcherInfo]:
-    return [row_of(watcher) for watcher in watchers if not watcher._hidden]
+    return [row_of(watcher) for watcher in with_wholes(watchers) if not watcher._hidden]
+
+
+def with_wholes(watchers: list[Any]) -> list[Watcher]:
+    """A libevent event with no timeout is known to the loop only by a hidden part, which leads to it."""
+    wholes = [each._whole() for each in watchers if hasattr(each, "_whole")]
+    return list({id(each): each for each in watchers + wholes}.values()) if wholes else watchers
 
 
 def row_of(watcher: Watcher) -> Row:

@@ -8,7 +8,7 @@ from functools import partial
 from types import BuiltinFunctionType, MethodType
 from typing import TYPE_CHECKING, Any, Self
 
-from reactor._core.naming import name_of
+from reactor._core.naming import is_ours, name_of, public_name
 from reactor._core.ready import Entry
 from reactor._core.state import LoopState
 
@@ -152,6 +152,8 @@ class Watcher(Entry):
         Its `_speak` stands for `_identity`.
         """
         owner = getattr(self._callback, "__self__", None)
+        if owner is None or not is_ours(self._callback):  # The program may have a `_speak` of its own.
+            return None
         return owner if hasattr(owner, "_speak") and self._callback.__name__.startswith("_") else None
 
     def _identity(self) -> tuple[str, str, str]:
@@ -163,7 +165,7 @@ class Watcher(Entry):
 
     def _kind(self) -> str:
         speaker = self._speaker()
-        return type(self if speaker is None else speaker).__name__
+        return public_name(type(self if speaker is None else speaker))
 
     def _label(self) -> str:
         kind, subject, callback = self._identity()
@@ -171,6 +173,8 @@ class Watcher(Entry):
         return " ".join(filter(None, [kind, repr(name) if name else callback, subject and f"({subject})"]))
 
     def __repr__(self) -> str:
+        if self._speaker() is not None:  # That a part has stopped, or is due, says nothing of the whole.
+            return f"<{self._label()}{', active' if self._active else ''}>"
         return f"<{self._label()}, {'active' if self._active else 'stopped'}{self._outlook()}>"
 
     def _outlook(self) -> str:

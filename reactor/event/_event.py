@@ -36,6 +36,9 @@ _ABSENT: Any = Absent()
 class _IoPart(FdWatcher):
     _event: Event
 
+    def _whole(self) -> Event:
+        return self._event
+
     def _collect(self, events: int) -> None:
         if events & api.EPOLLERR or (events & api.EPOLLHUP and not events & api.EPOLLRDHUP):
             what = _EV_READ | _EV_WRITE
@@ -61,6 +64,9 @@ class _IoPart(FdWatcher):
 
 class _SignalPart(SignalWatcher):
     _event: Event
+
+    def _whole(self) -> Event:
+        return self._event
 
     def _receive(self, info: SignalInfo) -> None:
         if api.is_queued(self._event):

@@ -70,6 +70,9 @@ class Child(ChildWatcher):
 class UnobtrusiveChild(Child):
     """A `Child` that does not make the loop take SIGCHLD, for programs that have asked for no signal."""
 
+    def _kind(self) -> str:
+        return "Child" if self._speaker() is None else Child._kind(self)
+
 
 def prepare_for_child(loop: Loop, asks_for_sigchld: bool = True) -> None:
     """May take SIGCHLD.
