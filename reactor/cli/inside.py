@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 from itertools import accumulate, chain, zip_longest
@@ -31,7 +32,7 @@ def add_top(parser: argparse.ArgumentParser) -> None:
 def _inspect(options: argparse.Namespace) -> None:
     snapshots = ask(options.pid, EVERYTHING if options.json else SUMMARY)
     if options.json:
-        return print(json.dumps(snapshots, indent=1))
+        return print(json.dumps(snapshots, indent=1 if sys.stdout.isatty() else None))  # Indenting is slow.
     print("\n\n".join("\n".join(text for text, _ in report(each)) for each in snapshots))
 
 

@@ -119,7 +119,9 @@ class Monitor:
         if watcher is None or seconds < _STUCK_AFTER or (frame := sys._current_frames().get(thread)) is None:
             return None
         return {
-            "callback": api.report_on(watcher),
+            "callback": api.report_on(watcher).replace(
+                ", stopped", ""
+            ),  # What fires once has stopped by now.
             "seconds": seconds,
             "stack": traceback.format_stack(frame, 30),
         }

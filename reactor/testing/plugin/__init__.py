@@ -46,8 +46,9 @@ def reactor_loop() -> Iterator[Loop]:
         yield loop
         left = [] if loop.closed else list(map(report_on, visible_watchers(loop)))
         for stream in opened_streams.pop(loop):
-            if not stream.closed:
-                left.append(f"an open stream {stream!r}")
+            # A Process that could not start has closed the files beneath its streams.
+            if not stream.closed and not getattr(stream.file, "closed", False):
+                left.append(f"an open stream {stream!r} ({stream._about()})")
                 stream.abort()
     left += [
         f"an unreaped child {name!r}, pid {pid}" for pid, name in _children().items() if pid not in earlier
