@@ -8,7 +8,7 @@ from subprocess import Popen
 from typing import Any, Self
 
 from reactor import Loop, Signal, SignalInfo
-from reactor._core.api import UnobtrusiveChild
+from reactor._core.api import UnobtrusiveChild, stand_in
 from reactor.aio._internals import EventLoop
 
 _MOST_OF_ONE_SIGNAL = 65536  # For each signal apart, so that a flood of one cannot crowd out another.
@@ -30,7 +30,7 @@ def native_loop() -> Loop:
 async def wait_child(process: int | Popen[Any]) -> int | None:
     """Reaps a child and returns its returncode, which is None if other code reaped it first."""
     exited, cancelled = asyncio.Event(), _running_loop()._cancelled_waits
-    child = UnobtrusiveChild(native_loop(), process, lambda *_: exited.set())
+    child = UnobtrusiveChild(native_loop(), process, stand_in(lambda *_: exited.set(), exited))
     earlier = cancelled.pop(child.pid, None)
     try:
         child.start()
@@ -66,6 +66,9 @@ class _Backlog:
             self.counts[info.signo] += 1
             self.infos.append(info)
             self.changed.set()
+
+    def _served(self) -> list[object]:
+        return [self.changed]
 
     def take(self) -> SignalInfo:
         self.counts[self.infos[0].signo] -= 1

@@ -169,6 +169,13 @@ class TimerHandle(Handle):
             self._deadline_given, self._callback, self._arguments, owner, self.get_context()
         )
 
+    def _identity(self) -> tuple[str, str, str]:
+        """asyncio's own timers, such as that of `sleep`, are named for the task that they wake."""
+        first = self._arguments[0] if self._arguments else None
+        is_asyncios = str(getattr(self._callback, "__module__", "")).startswith("asyncio.")
+        woken = name_of(first) if is_asyncios and isinstance(first, asyncio.Future) else ""
+        return self._kind(), "", woken or name_of(self._callback)
+
     def _is_of(self, owner: Owner) -> bool:
         return self._owner is owner
 

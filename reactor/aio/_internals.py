@@ -16,7 +16,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
-from functools import partial
+from functools import partial, update_wrapper
 from typing import Any
 
 from reactor._core.api import (
@@ -29,6 +29,7 @@ from reactor._core.api import (
     descriptor_of,
     lookup_pool,
     note_job,
+    stand_in,
 )
 from reactor.aio._network import Network
 from reactor.aio._subprocess import SubprocessTransport
@@ -87,7 +88,7 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
     def __init__(self, loop: Loop | None = None, *, signals: StrategyName | None = None) -> None:
         self._open_engine(loop, signals, self._on_watcher_error)
         self._signal_watchers: dict[int, Signal] = {}
-        self._signal_calls: dict[int, tuple[Callable[[], object], Context]] = {}
+        self._signal_calls: dict[int, tuple[partial[object], Context]] = {}
         self._cancelled_waits: dict[int, Child] = {}
         self._has_executor = False
         _StockLoop.__init__(self, _Selector(self._close_engine))
@@ -213,10 +214,12 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
         else:
             self._signal_watchers[sig].start()  # Takes it back from `signal.signal`.
         self._signal_calls[sig] = partial(callback, *args), copy_context()
+        self._signal_watchers[sig].callback = stand_in(self._on_signal, callback)
 
     def _on_signal(self, watcher: Signal, info: object) -> None:
         call, context = self._signal_calls[watcher.signo]
-        self.call_soon(lambda: watcher.active and call(), context=context)
+        guarded = update_wrapper(lambda: watcher.active and call(), call.func, updated=())
+        self.call_soon(guarded, context=context)
 
     def remove_signal_handler(self: Any, sig: int) -> bool:
         self._check_signal(sig)

@@ -16,6 +16,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
+from reactor._core.api import name_of
 from reactor.aio._scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -68,6 +69,9 @@ class _Waiter(FdWatcher):
 
     def _kind(self) -> str:
         return "socket"
+
+    def _identity(self) -> tuple[str, str, str]:
+        return self._kind(), self._subject(), name_of(self._future)
 
     def is_in(self, *tables: dict[int, _Waiter]) -> bool:
         return any(table is self._table for table in tables)

@@ -13,6 +13,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
+from reactor._core.api import name_of
 from reactor._wire.datagrams import Datagrams
 from reactor._wire.wire import Receiver, Wire
 from reactor.aio._scheduler import Scheduler
@@ -256,7 +257,7 @@ class Transport(Receiver):
     def _speak(self) -> tuple[str, str, str]:
         peer = self.get_extra_info("peername")  # type: ignore[attr-defined]
         subject = f"fd {self._fileno}, peer {peer!r}" if peer else f"fd {self._fileno}"
-        return type(self).__name__, subject, type(self._protocol).__qualname__
+        return type(self).__name__, subject, "" if self._protocol is None else name_of(type(self._protocol))
 
     def __repr__(self) -> str:
         is_closed = self._protocol is None and self._lost

@@ -677,11 +677,7 @@ class StreamBase(Receiver):
         return f"fd {fd}{place}{', paused' if self._pause_row is not None else ''}"
 
     def _programs_callback(self) -> object:
-        return (
-            self._callback_for("on_close")
-            if self._reader is None or self._puller is not None
-            else self._reader
-        )
+        return self._callback_for("on_close") if self._reader is None else self._reader
 
     def _show_pause(self, is_paused: bool) -> None:
         """A paused stream waits for nothing, but may be just why a service hangs."""

@@ -85,7 +85,7 @@ class Tail(_FileSource[bytes]):
     ) -> None:
         super().__init__()
         self._twin = service.Tail(
-            self._loop, path, lambda *_: None, from_start, limit=limit, position=position
+            self._loop, path, self._reader.wake, from_start, limit=limit, position=position
         )
         self._twin._on_lines = self._reader.wake
 

@@ -62,6 +62,9 @@ class Process:
         if cancellation is not None:
             raise cancellation
 
+    def _served(self) -> list[object]:
+        return self._changes._served()
+
     def _on_exit(self, twin: service.Process, returncode: int | None) -> None:
         self._has_exited = True
         self._changes.announce()

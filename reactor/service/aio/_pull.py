@@ -30,6 +30,9 @@ class Changes:
     def __init__(self) -> None:
         self._waiting: dict[asyncio.Future[None], None] = {}
 
+    def _served(self) -> list[object]:
+        return list(self._waiting)
+
     def announce(self, *ignored: object) -> None:
         for future in self._waiting:
             if not future.done() and not future.get_loop().is_closed():
@@ -51,6 +54,9 @@ class Reader:
     def __init__(self, kind: str) -> None:
         self._kind, self._event_loop = kind, asyncio.get_running_loop()
         self._future: asyncio.Future[None] | None = None
+
+    def _served(self) -> list[object]:
+        return [self._future]
 
     def is_waiting(self) -> bool:
         return self._future is not None and not self._future.done()
@@ -93,6 +99,9 @@ class Source(Generic[_T]):
         self._reader = Reader(type(self).__name__)
         self._items: deque[_T | BaseException] = deque()  # What the twin gave before its pause held.
         self._is_closed = False
+
+    def _served(self) -> list[object]:
+        return self._reader._served()
 
     def _put(self, *items: _T | BaseException) -> None:
         self._twin.pause()
