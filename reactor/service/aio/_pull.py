@@ -45,6 +45,9 @@ class Changes(_Waiting):
         super().__init__(kind)
         self._waiting: dict[asyncio.Future[None], None] = {}
 
+    def _served(self) -> list[object]:
+        return list(self._waiting)
+
     def announce(self, *ignored: object) -> None:
         for future in self._waiting:
             if not future.done() and not self._event_loop.is_closed():
@@ -67,6 +70,9 @@ class Reader(_Waiting):
     def __init__(self, kind: str) -> None:
         super().__init__(kind)
         self._future: asyncio.Future[None] | None = None
+
+    def _served(self) -> list[object]:
+        return [self._future]
 
     def is_waiting(self) -> bool:
         return self._future is not None and not self._future.done()
@@ -109,6 +115,9 @@ class Source(Generic[_T]):
         self._reader = Reader(type(self).__name__)
         self._items: deque[_T | BaseException] = deque()  # What the twin gave before its pause held.
         self._is_closed = self._is_iterated = False
+
+    def _served(self) -> list[object]:
+        return self._reader._served()
 
     def _put(self, *items: _T | BaseException) -> None:
         self._twin.pause()
