@@ -48,7 +48,9 @@ FUNCTIONS = [
     (subprocess.Popen, "_execute_child", "self"),
 ]
 FIELDS = {
-    LOOP: "_closed _current_handle _stopping _task_factory",
+    LOOP: "_closed _current_handle _debug _stopping _task_factory",
+    asyncio.Task: "_source_traceback _callbacks",
+    asyncio.Event: "_waiters",
     selector_events._SelectorSocketTransport: "_sendfile_compatible _start_tls_compatible",
     subprocess.Popen: "_child_created",
     asyncio.StreamReader: "_buffer",
@@ -83,7 +85,8 @@ def test_private_fields_are_as_assumed():
         stream, _ = await loop.create_connection(asyncio.Protocol, sock=near)
         child, _ = await loop.subprocess_exec(asyncio.SubprocessProtocol, "true")
         reader = asyncio.StreamReader()
-        for instance in (loop, stream, child._proc, reader, asyncio.StreamReaderProtocol(reader)):
+        others = asyncio.StreamReaderProtocol(reader), asyncio.current_task(), asyncio.Event()
+        for instance in (loop, stream, child._proc, reader, *others):
             lost = [name for name in FIELDS[type(instance)].split() if not hasattr(instance, name)]
             assert not lost, f"{type(instance).__name__} has lost {lost}"
         stream.close()

@@ -7,6 +7,7 @@ so a cancellation, whenever it comes, has taken nothing.
 import asyncio
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, Protocol, Self, TypeVar
 
 from reactor import Loop
@@ -19,7 +20,9 @@ SENDS_IN_A_TURN = 64  # A peer that always has room would otherwise starve the l
 
 def native_loop(user: str) -> Loop:
     """The Loop beneath the running event loop."""
-    running = asyncio._get_running_loop()
+    running = None
+    with suppress(RuntimeError):
+        running = asyncio.get_running_loop()
     loop = getattr(running, "loop", None)
     if not isinstance(loop, Loop):
         found = "none is running" if running is None else f"this one is a {type(running).__name__}"
