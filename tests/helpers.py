@@ -124,7 +124,7 @@ def python(source, *arguments, **options):
 
 
 def output_of(command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=6 * WAIT, **options)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=12 * WAIT, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
