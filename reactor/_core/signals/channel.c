@@ -341,7 +341,7 @@ void rx_collect(rx_channel *channel, bool readable)
     }
     /* If the guard caught a signal between these two steps, a newer one would overtake it. */
     sigset_t before;
-    bool masked = readable && !sigisemptyset(&channel->guarded);
+    bool masked = readable && rx_any(&channel->guarded);
     if (masked)
         pthread_sigmask(SIG_BLOCK, &channel->guarded, &before);
     empty_ring(channel);
@@ -355,7 +355,7 @@ void rx_collect(rx_channel *channel, bool readable)
  * epoll_pwait would not do: the guard takes the signal as that call returns. */
 int rx_wait(rx_channel *channel, int epoll, struct epoll_event *events, int capacity, int timeout)
 {
-    bool masked = channel->sleeps_blocked && timeout != 0 && !sigisemptyset(&channel->guarded);
+    bool masked = channel->sleeps_blocked && timeout != 0 && rx_any(&channel->guarded);
     int count = epoll_wait(epoll, events, capacity, masked ? 0 : timeout);
     if (count != 0 || !masked) /* A busy loop never pays for the mask. */
         return count < 0 ? -errno : count;

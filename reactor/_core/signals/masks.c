@@ -69,7 +69,7 @@ void rx_own_mask(sigset_t *own)
 {
     sigemptyset(own);
     pthread_sigmask(SIG_BLOCK, NULL, own);
-    bool guessing = !self.link && !sigisemptyset(&ever_added) && may_have_inherited();
+    bool guessing = !self.link && rx_any(&ever_added) && may_have_inherited();
     EACH_SIGNAL(signo) {
         /* A bit that differs from what we set was changed by C code, which speaks for the program. */
         bool ours = self.link && HAS(own, signo) == HAS(&self.real, signo);

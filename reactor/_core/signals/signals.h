@@ -5,6 +5,15 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* Not sigisemptyset: glibc's can call a set empty that holds only real-time signals. */
+static inline bool rx_any(const sigset_t *signals)
+{
+    static const sigset_t none;
+    return memcmp(signals, &none, _NSIG / 8) != 0;
+}
 #include "native.h"
 
 #define EACH_SIGNAL(signo) for (int signo = 1; signo < NSIG; signo++)
