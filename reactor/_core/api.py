@@ -46,7 +46,7 @@ from reactor._core.signals.info import SignalInfo, signal_name, watchable
 from reactor._core.signals.kernel import own_mask
 from reactor._core.signals.pools import JobPool, job_pool, lookup_pool, start_deaf_thread
 from reactor._core.signals.source import SignalWatcher
-from reactor._core.signals.strategies import STRATEGIES, StrategyName
+from reactor._core.signals.strategies import STRATEGIES, StrategyName, default_strategy_name
 from reactor._core.signals.watcher import Signal
 from reactor._core.timers.clock import Alarm
 from reactor._core.timers.virtual import VirtualClock

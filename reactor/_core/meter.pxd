@@ -21,7 +21,7 @@ cdef class Meter:
     cdef void end_wait(self) noexcept
     @cython.locals(began=int64_t, took=int64_t, weight=int)
     cdef call(self, Entry entry)
-    @cython.locals(alarm=Alarm, lag=int64_t, bound=int64_t, bucket=int)
+    @cython.locals(alarm=Alarm, lag=int64_t, late=int64_t, bound=int64_t, bucket=int)
     cdef _note_lag(self, Entry entry, int64_t began)
     cdef int _next_weight(self, int64_t now) noexcept
     cdef _charge(self, name, int64_t took, int weight)

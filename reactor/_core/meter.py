@@ -80,8 +80,9 @@ class Meter:
         lag = began - self._ready_at
         if isinstance(entry, Alarm):
             alarm = entry
-            if alarm._clock is not None and 0 < alarm._deadline <= alarm._now():
-                lag = alarm._now() - alarm._deadline
+            if alarm._clock is not None and alarm._deadline > 0:
+                late = alarm._now() - alarm._deadline
+                lag = late if late >= 0 else lag
         bucket, bound = 0, _FIRST_BOUND
         while lag > bound and bucket < _BUCKETS - 1:
             bucket, bound = bucket + 1, 2 * bound

@@ -175,9 +175,7 @@ class _Part(Timer):
         try:
             self._action()
         except Exception as error:
-            if self._owner._on_failure is None:
-                raise
-            self._owner._on_failure(error)
+            self._owner._raise(error)
 
     def _speaker(self) -> ServiceObject:
         return self._owner

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
-from reactor._core.api import UNTIL_CALLED, StrategyName, prepare_for_child, watchable
+from reactor._core.api import UNTIL_CALLED, StrategyName, default_strategy_name, prepare_for_child, watchable
 from reactor.uloop._defaults import DefaultSignals
 from reactor.uloop._structs import FdHooks, UloopFd, UloopInterval, UloopProcess, UloopSignal, UloopTimeout
 
@@ -198,7 +198,7 @@ class Uloop(FdHooks):
         return 0
 
     def _strategy_in_force(self) -> str:
-        return self._strategy or os.environ.get("REACTOR_SIGNALS") or "signalfd"
+        return self._strategy or default_strategy_name()
 
     def _choose_loop(self, signals: StrategyName | None, loop: Loop | None) -> None:
         if signals is not None and loop is not None:

@@ -87,6 +87,11 @@ def programs_handler(handler: Any) -> Any:
     return handler.earlier if isinstance(handler, StandIn) else handler
 
 
+def _sleeps_blocked(channel: Channel) -> bool:
+    """Whether its loop blocks its guarded signals for each sleep."""
+    return _unseen_spawns is not None or not channel.strategy.blocks
+
+
 class Claim:
     """One signal. Call whatever changes it `atomically`, unless its docstring says otherwise."""
 
@@ -177,9 +182,7 @@ class Claim:
             self._table.unwatched.hear(self.signo, not self.channels)
         for channel in self.channels:
             channel.read_from_signalfd(self.signo, new.held and not through_guard)
-            channel.guard(
-                self.signo, new is GUARDED, _unseen_spawns is not None or not channel.strategy.blocks
-            )
+            channel.guard(self.signo, new is GUARDED, _sleeps_blocked(channel))
         kernel.set_terms(self.signo, bool(self.channels), not self.forbids_guard())
 
     def _set_disposition(self, old: State, new: State) -> None:
@@ -277,7 +280,7 @@ class Claim:
         self.settle()
         channel.hear(self.signo, False)
         channel.read_from_signalfd(self.signo, False)
-        channel.guard(self.signo, False, _unseen_spawns is not None or not channel.strategy.blocks)
+        channel.guard(self.signo, False, _sleeps_blocked(channel))
         channel.move(self.signo, None)
         if self.signo == signal.SIGINT:
             kernel.sigint_dispatched()

@@ -7,13 +7,6 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
-
-/* Not sigisemptyset: glibc's can call a set empty that holds only real-time signals. */
-static inline bool rx_any(const sigset_t *signals)
-{
-    static const sigset_t none;
-    return memcmp(signals, &none, _NSIG / 8) != 0;
-}
 #include "native.h"
 
 #define EACH_SIGNAL(signo) for (int signo = 1; signo < NSIG; signo++)
@@ -24,6 +17,13 @@ static inline bool rx_any(const sigset_t *signals)
 static inline void rx_put(sigset_t *set, int signo, bool member)
 {
     (member ? sigaddset : sigdelset)(set, signo);
+}
+
+/* Not sigisemptyset: glibc's can call a set empty that holds only real-time signals. */
+static inline bool rx_any(const sigset_t *signals)
+{
+    static const sigset_t none;
+    return memcmp(signals, &none, _NSIG / 8) != 0;
 }
 
 /* channel.c */

@@ -25,11 +25,16 @@ STRATEGIES: dict[str, Strategy] = {
 }
 
 
+def default_strategy_name() -> str:
+    """What the environment chooses, unchecked."""
+    return os.environ.get("REACTOR_SIGNALS") or "signalfd"
+
+
 def strategy_named(name: str | None) -> Strategy:
     """With None, the environment chooses."""
     source = "signals"
     if name is None:
-        source, name = "REACTOR_SIGNALS", os.environ.get("REACTOR_SIGNALS") or "signalfd"
+        source, name = "REACTOR_SIGNALS", default_strategy_name()
     if not isinstance(name, str) or name not in STRATEGIES:
         raise ValueError(f"{source} must be one of {', '.join(map(repr, STRATEGIES))}, not {name!r}")
     return STRATEGIES[name]
