@@ -646,7 +646,8 @@ class Run:
     def take_stock(self):
         peer = self.peer
         owed = len(self.written) if "abort" in self.known else self.owed
-        is_cut = "backlog" in self.known and self.known & {"abort", "raise", "connection_lost", "peer gone"}
+        is_cut = self.known & {"abort", "raise", "connection_lost", "peer gone"}
+        is_cut = is_cut or ("sendfile", "BrokenPipeError") in self.events  # By its own write_eof.
         if "backlog" in self.known and (peer.is_stalled or (is_cut and len(peer.got) < owed)):
             self.note("totals", len(self.got), "as much as the kernel took")
         else:
