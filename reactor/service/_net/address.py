@@ -13,7 +13,8 @@ Endpoint = tuple[socket.AddressFamily, Any]
 
 def endpoints(address: Address, flags: int = 0) -> list[Endpoint]:
     """Blocks while a name is looked up, unless `flags` has AI_NUMERICHOST."""
-    if not isinstance(address, tuple | str | bytes | os.PathLike):
+    is_pair = isinstance(address, tuple) and len(address) >= 2
+    if not is_pair and not isinstance(address, str | bytes | os.PathLike):
         raise TypeError(f"an address is a tuple (host, port) or a path, not {address!r}")
     if isinstance(address, str) and re.fullmatch(r"[^/\0]*:\d+", address):
         raise ValueError(
