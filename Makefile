@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP := $(BIN)/pip --quiet --disable-pip-version-check
 DECLARATIONS := $(shell find reactor -name '*.pxd')
 COMPILED := $(DECLARATIONS) $(wildcard $(DECLARATIONS:.pxd=.py)) \
 	$(shell find reactor -name '*.pyx' -o -name '*.[ch]')
@@ -43,33 +44,40 @@ soak: build $(VENV)/.extra-test
 compare: build $(VENV)/.extra-compare
 	$(BIN)/reactor compare $(ARGS)
 
-build: $(VENV)/.built
+build: $(VENV)/.built $(VENV)/.installed
 
-# auditwheel tags the wheel with the oldest glibc that it runs on.
+# auditwheel tags a wheel with the oldest glibc that it runs on. linuxfd has no wheel on PyPI, so ours gets one.
 dist:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q build auditwheel patchelf twine
+	$(PIP) install build auditwheel patchelf twine
 	rm -rf dist
 	$(BIN)/python -m build --outdir dist
+	$(PIP) wheel --wheel-dir dist dist/*.whl
 	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip -w dist dist/*-linux_*.whl
 	rm dist/*-linux_*.whl
-	$(BIN)/twine check --strict dist/*
+	$(BIN)/twine check --strict dist/fd_reactor*
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
 	find reactor -name '*.so' -delete
 
-$(VENV)/.installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q 'setuptools>=77' 'Cython>=3.1,<4'
-	@echo "Compiling the engine. The first build takes a minute or two."
-	$(BIN)/pip install -q --no-build-isolation -e .
+$(VENV)/.tools:
+	@echo "Making $(VENV), with Cython. The first build takes about a minute and a half on two cores."
+	@$(PYTHON) -m venv $(VENV)
+	@$(PIP) install 'setuptools>=77' 'Cython>=3.1,<4'
 	@touch $@
 
-$(VENV)/.built: $(VENV)/.installed setup.py $(COMPILED)
-	$(BIN)/python setup.py -q build_ext --inplace
+$(VENV)/.built: $(VENV)/.tools setup.py $(COMPILED)
+	@echo "Translating modules to C, and then compiling them."
+	@$(BIN)/python setup.py -q build_ext --inplace
+	@touch $@
+
+# pip would hide the compiler's progress, so it comes second and finds that work done.
+$(VENV)/.installed: pyproject.toml | $(VENV)/.built
+	@echo "Installing reactor, linuxfd and sortedcontainers into $(VENV)."
+	@$(PIP) install --no-build-isolation -e .
 	@touch $@
 
 $(VENV)/.extra-%: $(VENV)/.installed
-	$(BIN)/pip install -q --no-build-isolation -e '.[$*]'
+	$(PIP) install --no-build-isolation -e '.[$*]'
 	@touch $@
