@@ -3,14 +3,17 @@
 import _thread
 import sys
 from importlib import import_module
-from importlib.machinery import ExtensionFileLoader
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
 
 
 def _is_main_interpreter() -> bool:
-    if sys.version_info >= (3, 13):
+    if sys.version_info >= (3, 12):
         return bool(getattr(_thread, "_is_main_interpreter")())  # noqa: B009
-    interpreters = import_module("_xxsubinterpreters")
+    try:
+        interpreters = import_module("_xxsubinterpreters")
+    except ImportError:  # A frozen program leaves it out.
+        return True
     return bool(interpreters.get_current() == interpreters.get_main())
 
 
@@ -19,7 +22,8 @@ if not _is_main_interpreter():
     raise ImportError(
         "reactor works only in the main interpreter: signals and children are the whole process's"
     )
-if not isinstance(getattr(find_spec(f"{__name__}.loop"), "loader", None), ExtensionFileLoader):
+# By the file's name, since a tracer's import hook hides the class of the loader.
+if not str(getattr(find_spec(f"{__name__}.loop"), "origin", None)).endswith(tuple(EXTENSION_SUFFIXES)):
     raise ImportError("reactor is not compiled for this Python: run `make build`, or `pip install .`")
 
 import_module(f"{__name__}.atomic")  # Loading a compiled module turns the GIL on, unless it is forced off.

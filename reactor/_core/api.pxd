@@ -44,6 +44,7 @@ cpdef int64_t next_due(Loop loop, type kind) except? -1
 cpdef bint owned_elsewhere(Loop loop, int signo) except -1
 @cython.locals(watcher=Watcher)
 cpdef hide(helper)
+cpdef call_at_rest(Prepare preparer, call)
 cpdef note_job(Loop loop, job, function)
 @cython.locals(watcher=SignalWatcher)
 cpdef deliver(Loop loop, info)

@@ -224,6 +224,11 @@ def hide(helper: _W) -> _W:
     return helper
 
 
+def call_at_rest(preparer: Prepare, call: Callable[[], object]) -> None:
+    """While it is active, makes the call as the outermost run ends, unless a host goes on waiting for us."""
+    preparer._at_rest = call
+
+
 def note_job(loop: Loop, job: Any, function: object) -> None:
     """Virtual time does not jump until `job.done()`. The loop keeps only a weak reference to the job."""
     _clocks_of(loop).jobs[job] = function

@@ -6,7 +6,7 @@ from reactor._core.ready cimport Entry
 
 @cython.final
 cdef class Attendant:
-    cdef object error_handler, stall
+    cdef object error_handler, stall, _log
     cdef Meter meter
     cdef Entry _current
     cdef unsigned long _progress, _thread
@@ -17,6 +17,7 @@ cdef class Attendant:
     cdef inline _fire(self, Entry entry)
     cdef _call_timed(self, Entry entry)
     cdef resume(self)
+    cdef watch_for_slowness(self, int64_t nanoseconds)
     cdef watch_for_stalls(self, double timeout)
     cdef void pause(self) noexcept
     cdef double busy_time(self, bint running) noexcept

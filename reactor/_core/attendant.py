@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from reactor._core.log import logger
 from reactor._core.meter import Meter
 from reactor._core.ready import Entry
 from reactor._core.reports import report_on
-from reactor._core.stalls import StallWatch
 
 if TYPE_CHECKING:
     from reactor._core import native as c
@@ -20,7 +19,7 @@ ErrorHandler = Callable[[Any, Exception], object]
 class Attendant:
     error_handler: ErrorHandler | None
     slow: int  # From how many nanoseconds a callback is logged. 0 is never.
-    stall: StallWatch | None
+    stall: Any  # A StallWatch, or None.
     meter: Meter | None
     _current: Entry | None  # The innermost callback in progress.
     _progress: int  # It changes whenever a callback or a wait begins or ends.
@@ -63,9 +62,7 @@ class Attendant:
         finally:
             took = c.now(c.CLOCK_MONOTONIC) - started
             if took >= self.slow > 0:
-                logging.getLogger("reactor").warning(
-                    "slow callback: %s took %.3f s", report_on(entry), took / 1e9
-                )
+                self._log.warning("slow callback: %s took %.3f s", report_on(entry), took / 1e9)
 
     def resume(self) -> None:
         self._busy_since = c.now(c.CLOCK_MONOTONIC)
@@ -79,12 +76,20 @@ class Attendant:
         self._is_busy = False
         self._busy += c.now(c.CLOCK_MONOTONIC) - self._busy_since
 
+    def watch_for_slowness(self, nanoseconds: int) -> None:
+        """0 turns it off."""
+        if nanoseconds:
+            self._log = logger()
+        self.slow = nanoseconds
+
     def watch_for_stalls(self, timeout: float) -> None:
         """0 turns it off."""
         if self.stall is not None:
             self.stall.close()
         self.stall, self._stall_sleeps = None, False
         if timeout:
+            from reactor._core.stalls import StallWatch  # Only now, since it needs threads and logging.
+
             self.stall = StallWatch(timeout, self.sample)
 
     def sample(self) -> tuple[int, object, int] | None:

@@ -3,14 +3,18 @@
 linuxfd's classes know only two clocks and do not close fd 0, so this calls the functions beneath them.
 """
 
+import _socket
 import errno
 import fcntl
 import os
-import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from linuxfd import eventfd_c, signalfd_c, timerfd_c
+
+if TYPE_CHECKING:
+    import socket
 
 _FLAGS = os.O_CLOEXEC | os.O_NONBLOCK  # EFD_*, TFD_* and SFD_* have these values.
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
@@ -75,7 +79,7 @@ def new_socketpair() -> tuple[int, int]:
     """Two connected descriptors, neither of which blocks."""
     with explained("create a socket pair"):
         try:
-            reader, writer = socket.socketpair()
+            reader, writer = _socket.socketpair()
         except OSError as error:
             if not is_refusal(error):
                 raise
@@ -85,8 +89,10 @@ def new_socketpair() -> tuple[int, int]:
     return reader.detach(), writer.detach()
 
 
-def loopback_pair() -> tuple[socket.socket, socket.socket]:
+def loopback_pair() -> "tuple[socket.socket, socket.socket]":
     """Two connected TCP sockets, for where AF_UNIX is not allowed."""
+    import socket  # Only now: it is slow to import, and few programs come here.
+
     with socket.create_server(("127.0.0.1", 0), backlog=1) as listener, ExitStack() as undo:
         near = undo.enter_context(socket.socket())
         near.connect(listener.getsockname())

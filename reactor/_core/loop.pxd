@@ -15,7 +15,7 @@ from reactor._core.state cimport LoopState
 from reactor._core.timers.clock cimport Clocks, clocks_of
 from reactor._core.timers.virtual cimport VirtualClock
 from reactor._core.timers.watcher cimport Later
-from reactor._core.watcher cimport Call, Watcher, afterwards_of, checked_callback
+from reactor._core.watcher cimport Call, Prepare, Watcher, afterwards_of, checked_callback
 
 cdef enum:  # How the poller reports the loop's own descriptors. The clocks have the higher bits.
     _EVENTFD = 1
@@ -32,6 +32,12 @@ cdef class Loop(LoopState):
     cdef bint _serve(self, Run run) except -1
     @cython.final
     cdef _leave(self, Run run)
+    @cython.final
+    @cython.locals(preparer=Prepare)
+    cdef _announce_rest(self)
+    @cython.final
+    @cython.locals(watcher=Watcher)
+    cdef bint _owes_preparers(self) except -1
     @cython.final
     @cython.locals(watcher=Watcher)
     cdef inline int _end_callback(self) except -1

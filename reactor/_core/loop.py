@@ -118,8 +118,15 @@ class Loop(LoopState):
         finally:
             try:
                 self._end_callback()
+                if self._preparers and run.outer is None and not self._hosted:
+                    self._announce_rest()
             finally:
                 self._leave(run)
+
+    def _announce_rest(self) -> None:
+        for preparer in list(self._preparers.values()):
+            if preparer._active and preparer._at_rest is not None:
+                preparer._at_rest()
 
     def _leave(self, run: Run) -> None:
         self._innermost = run.outer
@@ -162,6 +169,8 @@ class Loop(LoopState):
         for watcher in list(self._preparers.values()):
             if watcher._active and not self._halted(run):
                 self._attendant.call(watcher)
+        if not self._halted(run):
+            self._prepared_at = self._callbacks
 
     def _wait(self, run: Run) -> int:
         signals_of(self).tend()
@@ -280,13 +289,21 @@ class Loop(LoopState):
         return fd
 
     def _update_host(self) -> None:
-        if clocks_of(self).arm(True) or self._ready.has_work():
+        if clocks_of(self).arm(True) or self._ready.has_work() or self._owes_preparers():
             self._waker.wake()
         elif self._waker.is_raised:
             self._waker.clear()
             channel = signals_of(self).channel
             if channel.pending():
                 self._waker.wake()
+
+    def _owes_preparers(self) -> bool:
+        """The host's wait stands for ours, so it takes one more turn if callbacks have run since theirs."""
+        if self._prepared_at != self._callbacks:
+            for watcher in self._preparers.values():
+                if not watcher._hidden:
+                    return True
+        return False
 
     # Opening and closing
 
@@ -411,7 +428,7 @@ class Loop(LoopState):
 
     @slow_callback.setter
     def slow_callback(self, seconds: float | None) -> None:
-        self._attendant.slow = 0 if seconds is None else max(c.nanoseconds(seconds), 1)
+        self._attendant.watch_for_slowness(0 if seconds is None else max(c.nanoseconds(seconds), 1))
 
     @property
     def stall_timeout(self) -> float | None:

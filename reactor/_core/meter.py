@@ -18,8 +18,6 @@ _ALWAYS_NAMED = 1_000_000
 _WINDOW, _LONGEST_STRIDE = 1_000_000_000, 512
 _MOST_NAMES = 256
 
-_NUMBERED_TASK = re.compile(r"task 'Task-\d+'")
-
 
 class Meter:
     """Finding a callback's name costs more than most callbacks do. So a short one is sampled, ever more
@@ -128,4 +126,4 @@ def _time_of(item: tuple[str, list[int]]) -> int:
 def _name(watcher: Any) -> str:
     """Without a descriptor or a task's number, so that the like are counted together."""
     kind, _, callback = watcher._identity()
-    return _NUMBERED_TASK.sub("task", f"{kind} {callback}".strip())[:200]
+    return re.sub(r"task 'Task-\d+'", "task", f"{kind} {callback}".strip())[:200]

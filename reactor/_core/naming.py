@@ -3,14 +3,11 @@
 Our private callbacks mean nothing to the program, so they are named for what they serve, or not at all.
 """
 
-import re
 from collections.abc import Callable
 from contextvars import Context
 from functools import partial
 from types import BuiltinMethodType, FunctionType
 from typing import Any
-
-_PRIVATE = re.compile(r"(^|\.)[_<]")
 
 
 class _StandIn(partial[Any]):
@@ -54,7 +51,7 @@ def name_of(callback: Any) -> str:
         owner = _enclosing_self(callback)
     if hasattr(owner, "_served"):  # It returns what waits for it.
         return _first_name(owner._served())
-    return "" if _PRIVATE.search(name) else name
+    return "" if any(part.startswith(("_", "<")) for part in name.split(".")) else name
 
 
 def _inside(wrapper: partial[Any]) -> object:

@@ -5,8 +5,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from sortedcontainers import SortedDict
-
 if TYPE_CHECKING:
     from reactor._core.native import begin_ring, link_before, splice, unlink
 
@@ -49,6 +47,9 @@ class ReadyQueue:
     """One lane per priority, and one for what must wait until the next turn. Queueing twice does nothing."""
 
     def __init__(self) -> None:
+        # With the first loop, and no later: a running one may have no descriptor left for an import.
+        from sortedcontainers import SortedDict
+
         self._usual = Lane(0)
         self._later = Lane(0)
         self._by_priority = SortedDict({0: self._usual})

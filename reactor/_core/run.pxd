@@ -13,6 +13,7 @@ cdef class Run:
     cdef readonly Run outer
     cdef readonly object owner
     cdef readonly int priority
+    cdef public bint owes_result
     cdef int _until
     cdef int64_t _limit, _deadline
     cdef bint _descriptors_first, _stopped, _finishing, _cut

@@ -31,6 +31,7 @@ class Run:
 
     outer: Run | None  # The run in whose callback this one is being served.
     priority: int  # Of the pass in progress.
+    owes_result: bool  # Its owner sets this if an early end would be an error.
     _stopped: bool
     _finishing: bool
     _cut: bool

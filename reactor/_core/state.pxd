@@ -10,6 +10,7 @@ cdef class LoopState:
     cdef Waker _waker
     cdef object _poller, _clocks, _signals, _reaper
     cdef dict _preparers
+    cdef unsigned long long _prepared_at
     cdef object _afterwards
     cdef Py_ssize_t _keeping_alive
     cdef bint _is_open, _hosted

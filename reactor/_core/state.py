@@ -24,6 +24,7 @@ class LoopState:
     _signals: Any
     _reaper: Any
     _preparers: dict[int, Any]
+    _prepared_at: int  # The count of callbacks when all of those had last been called, or NEVER.
     _afterwards: Any  # A watcher to tell as soon as the current callback ends, or None.
     _keeping_alive: int  # How many active watchers `run` waits for.
     _is_open: bool

@@ -38,6 +38,8 @@ cdef class Call(Watcher):
     cdef tuple _arguments
 
 cdef class Prepare(Watcher):
+    cdef object _at_rest
+
     cdef _watch(self)
 
 cdef inline Watcher afterwards_of(LoopState loop):

@@ -260,13 +260,18 @@ class Prepare(Watcher):
     Calls `callback(watcher)` before each wait of the loop, in the order of starting.
     """
 
+    _at_rest: Any  # See `api.call_at_rest`.
+
     def __init__(self, loop: Loop, callback: Callable[[Self], object]) -> None:
         self._setup(loop, callback)
 
     def start(self) -> Self:
         """Starts watching, and returns the watcher."""
         self._check()
-        self._watch()
+        if not self._active:
+            self._watch()
+            self._loop._prepared_at = c.NEVER
+            self._loop._changed()
         return self
 
     def _watch(self) -> None:

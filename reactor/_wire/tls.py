@@ -212,7 +212,7 @@ class Tls(Wire):
         receiver._got_data(data if type(data) is bytes else bytes(data))
 
     def _fill(self, buffer: Any) -> int:
-        plain = memoryview(self._plain)
+        plain, count = memoryview(self._plain), 0
         with memoryview(buffer) as view, view.cast("B") as target:
             count = min(len(target), len(plain))
             target[:count] = plain[:count]

@@ -1,7 +1,10 @@
-"""Reads from a shared library whether its calls of a function can be redirected."""
+"""Reads from a shared library what it needs from others, and whether its own calls can be redirected."""
 
 import mmap
+import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _PT_LOAD, _PT_DYNAMIC = 1, 2
 _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_STRSZ, _DT_REL, _DT_PLTREL, _DT_JMPREL = 5, 6, 7, 10, 17, 20, 23
@@ -12,7 +15,7 @@ _DT_MIPS_SYMTABNO, _DT_MIPS_GOTSYM, _EM_MIPS = 0x70000011, 0x70000013, 8
 _WORD = struct.calcsize("N")
 _HEADER = "18xH4xNNN6xHH"
 _SEGMENT = "I4xNNNN" if _WORD == 8 else "INNNN"
-_SYMBOL_SIZE, _SYMBOL_SHIFT = (24, 32) if _WORD == 8 else (16, 8)
+_SYMBOL, _SYMBOL_SIZE, _SYMBOL_SHIFT = ("I2xH", 24, 32) if _WORD == 8 else ("I10xH", 16, 8)
 
 
 class _Library:
@@ -44,13 +47,15 @@ class _Library:
         ranges = [(strings, strings + self._tags[_DT_STRSZ]), (unloaded, len(self._image))]
         return any(self._image.find(b"\0" + name + b"\0", *where) >= 0 for where in ranges)
 
-    def relocates(self, name: bytes) -> bool:
-        symbols, strings = self._offset(_DT_SYMTAB), self._offset(_DT_STRTAB)
+    def linked_names(self) -> dict[bytes, bool]:
+        """The symbols that it asks the dynamic linker for, each with whether it also defines it."""
+        if _DT_SYMTAB not in self._tags:
+            return {}
+        symbols, strings, found = self._offset(_DT_SYMTAB), self._offset(_DT_STRTAB), {}
         for index in self._relocated_symbols():
-            start = strings + struct.unpack_from("I", self._image, symbols + index * _SYMBOL_SIZE)[0]
-            if self._image[start : start + len(name) + 1] == name + b"\0":
-                return True
-        return False
+            name, section = struct.unpack_from(_SYMBOL, self._image, symbols + index * _SYMBOL_SIZE)
+            found[self._image[strings + name : self._image.find(b"\0", strings + name)]] = section != 0
+        return found
 
     def _relocated_symbols(self) -> set[int]:
         if self._machine == _EM_MIPS:  # It has no relocations for calls: a range of symbols is in the GOT.
@@ -64,10 +69,20 @@ class _Library:
         return found
 
 
+@contextmanager
+def _opened(path: str) -> Iterator[_Library | None]:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
+        yield _Library(image) if image[:4] == b"\x7fELF" else None
+
+
 def binds_to_itself(path: str, name: bytes) -> bool:
     """Whether the library has the function, and calls it without asking the dynamic linker."""
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
-        if image[:4] != b"\x7fELF":
-            return False
-        library = _Library(image)
-        return library.has_symbol(name) and not library.relocates(name)
+    with _opened(path) as library:
+        return library is not None and library.has_symbol(name) and name not in library.linked_names()
+
+
+def imports(path: str) -> list[str]:
+    """What the library needs from others."""
+    with _opened(path) as library:
+        linked = {} if library is None else library.linked_names()
+    return sorted(os.fsdecode(name) for name, is_its_own in linked.items() if not is_its_own)

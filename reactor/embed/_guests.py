@@ -2,9 +2,10 @@
 
 import ctypes
 import select
+import threading
 from collections.abc import Iterable
 from contextlib import ExitStack
-from ctypes import byref, c_int, c_long, c_short, c_ushort, c_void_p
+from ctypes import byref, c_int, c_ushort, c_void_p
 from typing import Self
 
 from reactor._core.api import (
@@ -18,17 +19,20 @@ from reactor._core.api import (
     Signal,
     SignalInfo,
     Timer,
+    call_at_rest,
     hide,
 )
+from reactor.embed._libevent import Insides
 
 
 class _Guest:
-    """A subclass gives `_enter`, `_ask` and `_serve`."""
+    """A subclass gives `_enter`, `_ask`, `_serve` and `_let_go`."""
 
     def __init__(self, loop: Loop) -> None:
         self._loop, self._cleanup = loop, ExitStack()
         self._prepare = Prepare(loop, self._before_wait)
         self._prepare.name = type(self).__name__
+        call_at_rest(self._prepare, self._let_go)
         self._due = hide(Timer(loop, lambda _: self._serve()))
 
     def start(self) -> Self:
@@ -37,6 +41,7 @@ class _Guest:
             with ExitStack() as undo:
                 undo.callback(self._prepare.start().stop)
                 undo.callback(self._due.stop)
+                undo.callback(self._let_go)
                 self._enter(undo)
                 self._cleanup = undo.pop_all()
         return self
@@ -64,21 +69,14 @@ class _Guest:
     def _serve(self) -> None:
         raise NotImplementedError
 
+    def _let_go(self) -> None:
+        """Undoes what `_ask` did to hear of other threads, since the next run may be on one of those."""
+        raise NotImplementedError
 
-_EV_TIMEOUT = _COUNT_ACTIVE = 1
-_EVLOOP_ONCE_NONBLOCK = 3
+
+_COUNT_ACTIVE = 1
+_ONE_PASS = 7  # EVLOOP_ONCE, EVLOOP_NONBLOCK and, so that a wake-up is always read, EVLOOP_NO_EXIT_ON_EMPTY.
 _COARSE_CLOCK_RETRY = 0.001  # libevent's clock may be a tick behind ours, and find its timer not yet due.
-_Visitor = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
-
-
-class _EpollBackend(ctypes.Structure):
-    _fields_ = (("events", c_void_p), ("capacity", c_int), ("fd", c_int))
-
-
-class _Base(ctypes.Structure):
-    """The start of libevent's private `struct event_base`. No function gives its epoll descriptor."""
-
-    _fields_ = (("operations", c_void_p), ("backend", ctypes.POINTER(_EpollBackend)))
 
 
 class LibeventGuest(_Guest):
@@ -94,21 +92,19 @@ class LibeventGuest(_Guest):
         # A second handle, so that the prototypes set here and the user's do not meet.
         self._c = ctypes.CDLL(library._name, handle=library._handle)
         self._c.event_get_version.restype = self._c.event_base_get_method.restype = ctypes.c_char_p
-        self._c.event_new.restype = c_void_p
-        self._base = ctypes.cast(base, ctypes.POINTER(_Base))
+        self._base = c_void_p(base)
         version, method = (
             self._c.event_get_version().decode(),
             self._c.event_base_get_method(self._base).decode(),
         )
         if not version.startswith("2.1.") or method != "epoll":
             raise ValueError(f"the base must be libevent 2.1's, on epoll, and is {version}'s, on {method}")
-        fd = self._base.contents.backend.contents.fd
-        self._watchers: list[Io | Signal] = [hide(Io(loop, fd, lambda *_: self._serve()))]
+        self._insides = Insides(self._c, self._base)
+        self._served_on: int | None = None
+        self._watchers: list[Io | Signal] = [hide(Io(loop, self._insides.epoll_fd, lambda *_: self._serve()))]
         self._watchers += [hide(Signal(loop, signo, self._pass_on)) for signo in signals]
 
     def _enter(self, undo: ExitStack) -> None:
-        self._probe = c_void_p(self._c.event_new(self._base, -1, c_short(0), None, None))
-        undo.callback(self._c.event_free, self._probe)
         for watcher in self._watchers:
             undo.callback(watcher.start().stop)
 
@@ -116,30 +112,22 @@ class LibeventGuest(_Guest):
         self._c.event_base_active_by_signal(self._base, info.signo)
 
     def _ask(self) -> float | None:
+        if self._insides.has_locking():
+            if self._served_on != threading.get_ident():
+                return 0  # A pass tells the base which thread is its own.
+            self._insides.pose_as_running()  # First, so that no change falls between the answer and the wait.
         if self._c.event_base_get_num_events(self._base, _COUNT_ACTIVE):
             return 0
-        events: list[int] = []
+        delay = self._insides.until_next_timeout()
+        return None if delay is None else max(delay, _COARSE_CLOCK_RETRY) if delay > 0 else 0
 
-        def collect(base: int, event: int, argument: int) -> int:
-            events.append(event)  # The base is locked meanwhile, so the questions come afterwards.
-            return 0
-
-        self._c.event_base_foreach_event(self._base, _Visitor(collect), None)
-        deadlines = [due for event in events if (due := self._deadline(c_void_p(event)))]
-        if not deadlines:
-            return None
-        # Deadlines come as times of day, by a cached offset. An event due now has the same offset.
-        self._c.event_add(self._probe, (c_long * 2)())
-        now = self._deadline(self._probe)
-        self._c.event_del(self._probe)
-        return max(min(deadlines) - now, _COARSE_CLOCK_RETRY) if min(deadlines) > now else 0
-
-    def _deadline(self, event: c_void_p) -> float:
-        time = (c_long * 2)()
-        return time[0] + time[1] / 1e6 if self._c.event_pending(event, c_short(_EV_TIMEOUT), time) else 0
+    def _let_go(self) -> None:
+        self._insides.stop_posing()
 
     def _serve(self) -> None:
-        if self._c.event_base_loop(self._base, _EVLOOP_ONCE_NONBLOCK) < 0:
+        self._insides.stop_posing()
+        self._served_on = threading.get_ident()
+        if self._c.event_base_loop(self._base, _ONE_PASS) < 0:
             self.stop()
             raise RuntimeError("event_base_loop failed: the base may be running elsewhere")
 
@@ -161,12 +149,26 @@ class GlibGuest(_Guest):
         self._context = c_void_p(context or self._c.g_main_context_default())
         self._fds = (_PollFd * 8)()
         self._watchers: list[Io] = []
+        self._owner: int | None = None
 
     def _enter(self, undo: ExitStack) -> None:
-        if not self._c.g_main_context_acquire(self._context):
-            raise RuntimeError("another thread owns the GLib main context")
-        undo.callback(self._c.g_main_context_release, self._context)
+        self._own()  # So that `start` raises, and not the run.
+        self._let_go()
         undo.callback(self._unwatch)
+
+    def _own(self) -> None:
+        """Only its owner may serve a context, and other threads wake a context only if it has one."""
+        if self._owner != threading.get_ident():
+            self._let_go()
+            if not self._c.g_main_context_acquire(self._context):
+                self.stop()
+                raise RuntimeError("another thread owns the GLib main context")
+            self._owner = threading.get_ident()
+
+    def _let_go(self) -> None:
+        if self._owner is not None:
+            self._owner = None
+            self._c.g_main_context_release(self._context)
 
     def _unwatch(self) -> None:
         while self._watchers:
@@ -174,6 +176,7 @@ class GlibGuest(_Guest):
 
     def _ask(self) -> float | None:
         self._unwatch()  # GLib does not say when a number has come to mean another file.
+        self._own()
         priority, timeout = c_int(), c_int()
         if self._c.g_main_context_prepare(self._context, byref(priority)):
             return 0

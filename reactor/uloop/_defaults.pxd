@@ -8,13 +8,15 @@ cdef class DefaultSignals
 cdef class _Cancel(SignalWatcher):
     cdef DefaultSignals _owner
 
+    cdef bint _would_break_run(self) except -1
+
 @cython.final
 cdef class DefaultSignals:
     cdef int status
-    cdef object _end_run
+    cdef object uloop
     cdef list _watchers
     cdef bint _ignoring_sigpipe
 
-    cdef install(self, Loop loop, end)
+    cdef install(self, Loop loop, uloop)
     @cython.locals(watcher=_Cancel)
     cdef remove(self)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
 from reactor._core.api import (
@@ -30,13 +29,22 @@ class _Cancel(SignalWatcher):
     def _fire(self) -> None:
         signo = api.signo_of(self)
         self._dispatched()
-        if program_handles(signo):
-            # C code installed a handler after uloop_init, and we took its signal.
+        if program_handles(signo) or self._would_break_run():
+            # If C code installed a handler after uloop_init, we took its signal.
             self._deactivate()
             signal.raise_signal(signo)
         else:
             self._owner.status = signo
-            self._owner._end_run()
+            self._owner.uloop.uloop_end()
+
+    def _would_break_run(self) -> bool:
+        """`uloop_end` would make `aio.run` fail, so there the signal means what it does without uloop."""
+        run, owes_result = api.current_run(api.loop_of(self)), False
+        while run is not None:
+            if run.owner is self._owner.uloop:
+                return False
+            owes_result, run = owes_result or run.owes_result, run.outer
+        return owes_result
 
 
 class DefaultSignals:
@@ -46,8 +54,8 @@ class DefaultSignals:
     def __init__(self) -> None:
         self._watchers: list[_Cancel] = []
 
-    def install(self, loop: Loop, end: Callable[[], object]) -> None:
-        self._end_run = end
+    def install(self, loop: Loop, uloop: Any) -> None:
+        self.uloop = uloop
         for signo in (signal.SIGINT, signal.SIGTERM):
             if not owned_elsewhere(loop, signo) and not program_handles(signo):
                 watcher = _Cancel()

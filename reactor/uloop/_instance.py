@@ -234,7 +234,7 @@ class Uloop(FdHooks):
         self._reaping = self._handle_sigchld[0]
         if self._is_default:
             try:
-                self._defaults.install(self._engine, self.uloop_end)
+                self._defaults.install(self._engine, self)
                 if self._reaping:
                     prepare_for_child(self._engine)
             except BaseException:

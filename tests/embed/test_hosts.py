@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
+import reactor
 from reactor import uloop
 from tests.embed.compiler import compile_c, compile_library, config
-from tests.helpers import ROOT, WAIT, held_child, load_or_skip, output_of
+from tests.helpers import ROOT, WAIT, held_child, is_readable, load_or_skip, output_of
 
 EXAMPLES = ROOT / "examples" / "embedding"
 
@@ -92,3 +93,15 @@ def test_a_host_that_uses_uloops_own_hooks(strategy):
     assert (status, log) == (signal.SIGTERM, ["timeout", "fd", "signal", "interval", "process"])
     uloop.uloop_done()
     assert not watched
+
+
+def test_a_prepare_is_called_before_the_hosts_wait(loop):
+    calls, host = [], loop.fileno()
+    reactor.Prepare(loop, lambda _: calls.append("prepare")).start()
+    for expected in (["prepare"], ["prepare", "work", "prepare"]):
+        for _ in range(9):
+            if is_readable(host):
+                loop.run_once(0)
+        assert calls == expected and not is_readable(host)
+        calls.clear()
+        loop.call_soon(calls.append, "work")

@@ -5,6 +5,8 @@ import ctypes
 import os
 import shlex
 import shutil
+import signal
+import subprocess
 import sys
 
 import pytest
@@ -101,3 +103,52 @@ reactor.Loop().close()
 print(signal.pthread_sigmask(signal.SIG_BLOCK, []))"""
     refusal, mask = output_of([sys.executable, "-c", program]).splitlines()
     assert "only in the main interpreter" in refusal and mask == "set()"
+
+
+UBOX = OWN_ULOOP + "int blob_len(void) { return 3; }\nint runqueue_init(void) { return ustream_init(); }\n"
+
+
+@pytest.mark.parametrize("used", ["blob_len", "ustream_init", "runqueue_init"])
+def test_a_libubox_with_its_own_uloop_is_refused_only_if_that_would_be_used(build, used):
+    box = build("ubox", UBOX, "-Wl,-Bsymbolic-functions")
+    bus = build("ubus", f"int {used}(void); int ubus_call(void) {{ return {used}(); }}", box)
+    user = build("user", "int ubus_call(void); int start(void) { return ubus_call(); }", bus)
+    if used == "blob_len":
+        assert embed.load(user).start() == 3
+    else:
+        with pytest.raises(RuntimeError, match=rf"libubus\.so uses {used}, for which .*libubox\.so calls"):
+            embed.load(user)
+
+
+@pytest.mark.parametrize(
+    ("run", "signo", "ending"),
+    [
+        ("aio.run(main())", signal.SIGTERM, -signal.SIGTERM),
+        ("aio.run(main())", signal.SIGINT, "interrupted"),
+        ("aio.new_event_loop().run_until_complete(main())", signal.SIGINT, "interrupted"),
+        (
+            "loop = aio.new_event_loop(); task = loop.create_task(main()); loop.run_forever()",
+            signal.SIGTERM,
+            0,
+        ),
+    ],
+)
+@pytest.mark.parametrize("init", ["client.begin(None)", "uloop.uloop_init(loop=aio.native_loop())"])
+def test_a_signal_beside_uloop_ends_an_asyncio_program_without_an_error(build, init, run, signo, ending):
+    program = f"""
+import asyncio, os, signal
+from reactor import aio, embed, uloop
+signal.signal(signal.SIGINT, signal.default_int_handler)
+client = embed.load({str(build("client", CLIENT, *config("--cflags")))!r})
+async def main():
+    {init}
+    os.kill(os.getpid(), {signo})
+    await asyncio.Event().wait()
+try:
+    {run}
+except KeyboardInterrupt:
+    print("interrupted", end="", flush=True)
+os._exit(0)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout or done.returncode, done.stderr) == (ending, "")

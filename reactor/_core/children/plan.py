@@ -7,7 +7,6 @@ import grp
 import operator
 import os
 import pwd
-import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -25,7 +24,7 @@ Environment = Mapping[str, str] | Mapping[bytes, bytes]
 Limits = Mapping[int, tuple[int, int]]
 
 _RESOURCES, _UNLIMITED = 16, 0xFFFFFFFFFFFFFFFF
-_DEVNULL, _STDOUT = subprocess.DEVNULL, subprocess.STDOUT
+_DEVNULL, _STDOUT = -3, -2  # Those of `subprocess`, which is slow to import.
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _NAMES = ("stdin", "stdout", "stderr")
 

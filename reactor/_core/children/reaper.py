@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import operator
 import signal
-from subprocess import Popen
 from typing import TYPE_CHECKING, Any
 
 from reactor._core.children.table import Inbox, Process, program_uses_sigchld
@@ -24,6 +23,8 @@ from reactor._core.timers.clock import Alarm
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
+    from subprocess import Popen
+
     from reactor._core import native as c
     from reactor._core.children.table import table
     from reactor._core.native import signals_of

@@ -12,7 +12,6 @@ import signal
 from _thread import RLock
 from collections import deque
 from contextlib import suppress
-from subprocess import Popen
 from typing import TYPE_CHECKING, Any
 
 from reactor._core import descriptors
@@ -27,6 +26,8 @@ from reactor._core.signals.claims import (
 from reactor._core.signals.kernel import Channel, own_mask
 
 if TYPE_CHECKING:
+    from subprocess import Popen
+
     from reactor._core import native as c
 
 _PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import resource
 from collections.abc import Callable
-from subprocess import Popen
 from typing import TYPE_CHECKING, Any, Self
 
 from reactor._core import descriptors
@@ -12,11 +11,18 @@ from reactor._core.children.reaper import ChildWatcher, Reaper
 from reactor._core.watcher import Watcher
 
 if TYPE_CHECKING:
+    from subprocess import Popen
+
     from reactor._core import native as c
     from reactor._core.children.reaper import checked_pid, reaper_of
     from reactor._core.children.table import table
     from reactor._core.loop import Loop
     from reactor._core.state import checked_loop
+
+
+def _as_popen(process: Any) -> Popen[Any] | None:
+    """By its looks, since a tracer or a test may have replaced the class."""
+    return process if hasattr(process, "poll") and hasattr(process, "pid") else None
 
 
 class Child(ChildWatcher):
@@ -29,9 +35,10 @@ class Child(ChildWatcher):
     def __init__(
         self, loop: Loop, process: int | Popen[Any], callback: Callable[[Self, int | None], object]
     ) -> None:
-        pid = checked_pid(process.pid if isinstance(process, Popen) else process)
+        popen = _as_popen(process)
+        pid = checked_pid(process if popen is None else popen.pid)  # type: ignore[arg-type]
         self._setup(loop, callback)
-        self._popen = process if isinstance(process, Popen) else None
+        self._popen = popen
         self._process = None
         self._pid = pid
 

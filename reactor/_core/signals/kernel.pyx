@@ -1,9 +1,9 @@
 """The Python face of the C files beside it. kernel.pyi documents it."""
 
-import logging
 import os
 
 from reactor._core import descriptors
+from reactor._core.log import logger, wants_debug
 from reactor._core.signals.info import SignalInfo
 from reactor._core.signals.strategies import STRATEGIES
 
@@ -186,7 +186,8 @@ cdef class Channel:
             except OSError as error:
                 if not strategy.allows_guard or not descriptors.is_refusal(error):
                     raise
-                logging.getLogger("reactor").debug("signals come through a socketpair: %s", error)
+                if wants_debug():
+                    logger().debug("signals come through a socketpair: %s", error)
                 strategy = STRATEGIES["socketpair"]
         if strategy is None or strategy.descriptor == "signalfd":
             route = RX_RING

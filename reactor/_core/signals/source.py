@@ -5,11 +5,11 @@ This is compiled for atomicity, as well as for speed: a claim and its watchers c
 
 from __future__ import annotations
 
-import logging
 import signal
 from collections import OrderedDict
 from typing import TYPE_CHECKING
 
+from reactor._core.log import logger, wants_debug
 from reactor._core.signals import wrappers
 from reactor._core.signals.claims import claims, unseen_spawns
 from reactor._core.signals.info import SignalInfo, signal_name
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from reactor._core.signals.kernel import lagging
 
 _REVIEW_EVERY_MS = 500
-
-_log = logging.getLogger("reactor")
 
 
 class SignalWatcher(Watcher):
@@ -107,10 +105,10 @@ class SignalSource:
                     claims().by_signal[watcher._signo].unwatch(self.channel)
 
     def _log_reason(self) -> None:
-        if _log.isEnabledFor(logging.DEBUG) and (reason := self.guard_reason()) != self._logged:
+        if wants_debug() and (reason := self.guard_reason()) != self._logged:
             self._logged = reason
             if reason is not None:
-                _log.debug("the signal guard is on: %s", reason)
+                logger().debug("the signal guard is on: %s", reason)
 
     def tend(self) -> None:
         """Before a wait: follows what other threads have blocked, and notices older threads that ended."""

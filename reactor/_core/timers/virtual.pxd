@@ -9,7 +9,7 @@ from reactor._core.timers.clock cimport Alarm, Clock, clocks_of
 cdef class VirtualClock:
     cdef LoopState _loop
     cdef list _clocks
-    cdef object _start
+    cdef object _start, _log
     cdef int64_t _elapsed, _held_since
     cdef int _grace
     cdef bint _autojump, _has_warned

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from typing import TYPE_CHECKING, Self
 
+from reactor._core.log import logger
 from reactor._core.naming import name_of
 from reactor._core.timers.clock import Alarm
 
@@ -36,7 +36,7 @@ class VirtualClock:
         self._grace = (c.nanoseconds(grace) + c.MILLISECOND - 1) // c.MILLISECOND
         if start is not None and not 0 <= start < 9e9:
             raise ValueError("start must be from 1970 to 2255")
-        self._clocks, self._elapsed, self._start = [], 0, start
+        self._clocks, self._elapsed, self._start, self._log = [], 0, start, logger()
 
     def __enter__(self) -> Self:
         self._loop._check_use()
@@ -135,9 +135,7 @@ class VirtualClock:
         left = _JOB_PATIENCE_MS - (now - self._held_since) // c.MILLISECOND
         if left <= 0 and not self._has_warned:
             self._has_warned, names = True, ", ".join([name_of(function) for function in jobs])
-            logging.getLogger("reactor").warning(
-                "virtual time has stood still for a second, waiting for the job %s", names
-            )
+            self._log.warning("virtual time has stood still for a second, waiting for the job %s", names)
         return -1 if self._has_warned else left
 
     def jump(self, most: int) -> int:
