@@ -1,22 +1,20 @@
 """`python -m reactor.aio script.py` and `python -m reactor.aio -m module` run a program on this loop."""
 
-import asyncio
 import os
 import runpy
 import sys
-import warnings
+from importlib import import_module
+from importlib.util import find_spec
 
-from reactor import aio
+from reactor.aio._takeover import take_over
 
 _USAGE = "usage: python -m reactor.aio (script.py | -m module) [argument ...]"
 
 
-def _make_every_loop_ours() -> None:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        if hasattr(asyncio, "set_event_loop_policy"):
-            asyncio.set_event_loop_policy(aio.EventLoopPolicy())
-        else:
-            asyncio.new_event_loop = asyncio.events.new_event_loop = aio.new_event_loop
+def _ask_uvicorn() -> None:
+    """From version 0.36 it takes a factory, and no longer asks the policy. Its `--loop` still wins."""
+    if find_spec("uvicorn") and hasattr(import_module("uvicorn").Config, "get_loop_factory"):
+        os.environ.setdefault("UVICORN_LOOP", "reactor.aio:new_event_loop")
 
 
 def main(arguments: list[str]) -> None:
@@ -25,7 +23,9 @@ def main(arguments: list[str]) -> None:
     sys.argv = arguments[is_module:]
     if not sys.argv or sys.argv[0].startswith("-"):
         sys.exit(_USAGE)
-    _make_every_loop_ours()
+    take_over()
+    if os.path.basename(sys.argv[0]) == "uvicorn":
+        _ask_uvicorn()
     if is_module:
         runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
     elif os.path.exists(sys.argv[0]):

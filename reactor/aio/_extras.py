@@ -4,12 +4,14 @@ import asyncio
 import weakref
 from collections import Counter, deque
 from contextlib import suppress
-from subprocess import Popen
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from reactor import Loop, Signal, SignalInfo
 from reactor._core.api import UnobtrusiveChild, stand_in
 from reactor.aio._internals import EventLoop
+
+if TYPE_CHECKING:
+    from subprocess import Popen
 
 _MOST_OF_ONE_SIGNAL = 65536  # For each signal apart, so that a flood of one cannot crowd out another.
 _MOST_CANCELLED_WAITS = 1024
@@ -27,7 +29,7 @@ def native_loop() -> Loop:
     return _running_loop().loop
 
 
-async def wait_child(process: int | Popen[Any]) -> int | None:
+async def wait_child(process: "int | Popen[Any]") -> int | None:
     """Reaps a child and returns its returncode, which is None if other code reaped it first."""
     exited, cancelled = asyncio.Event(), _running_loop()._cancelled_waits
     child = UnobtrusiveChild(native_loop(), process, stand_in(lambda *_: exited.set(), exited))

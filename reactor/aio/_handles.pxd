@@ -60,4 +60,8 @@ cdef class TimerHandle(Handle):
 cdef class Readiness(FdWatcher):
     cdef Handle _handle
     cdef object _file
+    cdef int _number
+    cdef unsigned _wanted
     cdef bint _is_parked
+
+    cdef _register(self)

@@ -33,7 +33,7 @@ class Owner:
     _resumer: Prepare
     _debugging: bool
     _hides_handles: bool
-    _parked: list[Any]  # What came due in a run that was not asyncio's, oldest first.
+    _parked: list[Any]  # Oldest first: what came due in another kind of run, or was added by another thread.
     _spare: Handle | None  # The top of a stack. Making and freeing a handle is an eighth of a task switch.
 
     def _may_call(self) -> bool:
@@ -188,7 +188,15 @@ class Readiness(FdWatcher):
 
     _handle: Handle
     _file: Any
+    _number: int  # With `_wanted`, what it watches. It is known before the epoll set is told.
+    _wanted: int
     _is_parked: bool
+
+    def _register(self) -> None:
+        self._watch(self._number, self._wanted, self._wanted == api.EPOLLIN)  # Readers come first.
+
+    def _subject(self) -> str:
+        return f"fd {self._number}"
 
     def _fire(self) -> None:
         self._take()
@@ -201,7 +209,7 @@ class Readiness(FdWatcher):
             handle._call()
 
     def _kind(self) -> str:
-        return "reader" if api.interest_of(self) == api.EPOLLIN else "writer"
+        return "reader" if self._wanted == api.EPOLLIN else "writer"
 
     def _identity(self) -> tuple[str, str, str]:
         return (

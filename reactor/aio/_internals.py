@@ -11,7 +11,6 @@ import logging
 import signal
 import socket
 import ssl
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,7 +31,9 @@ from reactor._core.api import (
     stand_in,
 )
 from reactor.aio._network import Network
-from reactor.aio._subprocess import SubprocessTransport
+from reactor.aio._patches import Skipped, Socket, UnlessPatched
+from reactor.aio._sockets import Sockets
+from reactor.aio._subprocess import Popen, SubprocessTransport
 from reactor.aio._tls import SSLTransport, TlsOptions, add_tls
 from reactor.aio._transports import SocketTransport, datagram_transport, start
 
@@ -51,7 +52,7 @@ for _transport, _mode in ((SocketTransport, "TRY_NATIVE"), (SSLTransport, "FALLB
     _transport._start_tls_compatible = True  # aiohttp asks.
 
 
-class _AdoptedPopen(subprocess.Popen[bytes]):
+class _AdoptedPopen(Popen):  # type: ignore[misc]
     """A Popen of a child that is running already."""
 
     def __init__(self, args: Any, pid: int) -> None:
@@ -85,6 +86,7 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
     _add_reader, _remove_reader = Network._watch_reads, Network._unwatch_reads
     _add_writer, _remove_writer = Network._watch_writes, Network._unwatch_writes
     _closed = True  # For the finaliser, should __init__ fail.
+    _owes_result = False
 
     def __init__(self, loop: Loop | None = None, *, signals: StrategyName | None = None) -> None:
         self._open_engine(loop, signals, self._on_watcher_error)
@@ -106,9 +108,17 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
 
     _close_self_pipe = _make_self_pipe
 
+    def run_until_complete(self, future: Any) -> Any:
+        """Runs until the future is done, and returns its result."""
+        earlier, self._owes_result = self._owes_result, True
+        try:
+            return super().run_until_complete(future)
+        finally:
+            self._owes_result = earlier
+
     def _run_once(self) -> None:
         """`run_forever` repeats this until `_stopping`. One call is the whole run."""
-        self._run_until_stopped()
+        self._run_until_stopped(self._owes_result)
         self._stopping = True
 
     def close(self) -> None:
@@ -121,15 +131,6 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
         runners_task = getattr(signal.getsignal(signal.SIGINT), "keywords", {}).get("main_task")
         if runners_task is not None and runners_task.get_loop() is self:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
-        stock: Any = self
-        if not options and stock._task_factory is None and not stock._closed and not stock._debug:
-            return asyncio.Task(coro, loop=self)
-        task = _StockLoop.create_task(self, coro, **options)
-        if stock._task_factory is None and task._source_traceback:
-            del task._source_traceback[-1]  # It was created where the program called this.
-        return task  # type: ignore[no-any-return]
 
     # Threads
 
@@ -352,6 +353,23 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
                     file.seek(offset + sent)
 
 
+def _give_way_to_patches(name: str, *skipped: Skipped) -> None:
+    setattr(EventLoop, name, UnlessPatched(getattr(EventLoop, name), _StockLoop, *skipped))
+
+
+# asyncio's own versions of these work on this loop too, so a patch that wraps one of them can have its say.
+for _method in ("getaddrinfo", "getnameinfo", *[name for name in vars(Sockets) if name.startswith("sock_")]):
+    _give_way_to_patches(_method)
+_give_way_to_patches("connect_read_pipe")
+_give_way_to_patches("connect_write_pipe")
+_give_way_to_patches(
+    "create_connection",
+    *(Skipped(_StockLoop, name) for name in ("_connect_sock", "_create_connection_transport")),
+    *(Skipped(Socket, name) for name in ("__init__", "connect")),
+    Skipped(socket, "socket"),
+)
+
+
 @contextmanager
 def _sending_file(transport: Any) -> Iterator[None]:
     transport._begin_file()  # First: if it refuses, the file that is being sent must not notice.
@@ -363,3 +381,15 @@ def _sending_file(transport: Any) -> Iterator[None]:
         transport._end_file()
         if was_reading:
             transport.resume_reading()
+
+
+def hear_of_runs(listener: Callable[[object], None]) -> None:
+    """Calls `listener(loop)` as any event loop begins to run, even uvloop's if that is imported later."""
+    plain = _asyncio.events._set_running_loop
+
+    def set_running_loop(loop: object) -> None:
+        plain(loop)
+        if loop is not None:
+            listener(loop)
+
+    _asyncio._set_running_loop = _asyncio.events._set_running_loop = set_running_loop

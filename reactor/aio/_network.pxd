@@ -9,7 +9,7 @@ from reactor.aio._sockets cimport Sockets, numeric_family
 from reactor.aio._tls cimport add_tls
 from reactor.aio._transports cimport SocketBase, Transport, socket_transport, start
 
-cdef object _Socket, _BareSocket, _STREAM, _TCP
+cdef object _BareSocket, _sock_connect, _STREAM, _TCP
 
 @cython.locals(transport=Transport)
 cdef _owner_of(Wire wire)

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _asyncio: Any = asyncio  # The type stubs leave some of its modules out.
 _log = logging.getLogger("asyncio")
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
-_Socket, _BareSocket = socket.socket, socket.SocketType
+_BareSocket, _sock_connect = socket.SocketType, Sockets.sock_connect
 _STREAM, _TCP = int(socket.SOCK_STREAM | socket.SOCK_NONBLOCK), int(socket.IPPROTO_TCP)
 
 
@@ -192,7 +192,7 @@ class Network(Sockets):
     ) -> Any:
         """asyncio's, with a short cut for a numeric address and no options."""
         family = 0 if options or self._debugging or type(port) is not int else numeric_family(host)
-        if not family or socket.socket is not _Socket:  # A test may replace that, to forbid connections.
+        if not family or getattr(self.sock_connect, "__func__", None) is not _sock_connect:
             stock: Any = asyncio.BaseEventLoop.create_connection
             return await stock(self, protocol_factory, host, port, **options)
         kind = family, _STREAM, _TCP

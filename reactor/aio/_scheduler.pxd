@@ -6,8 +6,10 @@ from reactor._wire.acceptor cimport Acceptor
 from reactor._wire.wire cimport Wire
 from reactor.aio._context cimport call_with
 from reactor.aio._handles cimport Handle, Owner, Readiness, TimerHandle
+from reactor.aio._patches cimport Skipped
 
 cdef object _Future
+cdef Skipped _CREATE_FUTURE
 
 cdef class Scheduler(Owner):
     cdef dict _readers, _writers, _files, _transports_by_fd, _as_keyword

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
+import select
 import warnings
 from collections.abc import Callable
 from contextvars import Context
@@ -18,9 +19,10 @@ if TYPE_CHECKING:
 from reactor._wire.acceptor import Acceptor
 from reactor._wire.wire import Wire
 from reactor.aio._handles import Handle, Owner, Readiness, TimerHandle
+from reactor.aio._patches import Skipped
 
 Callback = Callable[..., object]
-_Future = asyncio.Future
+_Future, _CREATE_FUTURE = asyncio.Future, Skipped(asyncio.BaseEventLoop, "create_future")
 _CLOCK_JUMP = 0.001
 
 
@@ -101,9 +103,10 @@ class Scheduler(Owner):
 
     # Running
 
-    def _run_until_stopped(self) -> None:
+    def _run_until_stopped(self, owes_result: bool) -> None:
         """Takes turns until a stop, from any of the APIs. asyncio's lets its turn finish."""
         self._own_run = run = Run(self, 0, 0 if self._stop_wanted else None, True)
+        run.owes_result = owes_result
         try:
             api.serve(self._engine, run)
         finally:
@@ -131,7 +134,7 @@ class Scheduler(Owner):
                 if watcher._is_parked:
                     watcher._is_parked = False
                     try:
-                        watcher._watch(api.fd_of(watcher), api.interest_of(watcher))
+                        watcher._register()
                     except (OSError, NotPollableError) as error:
                         warnings.warn(
                             f"{watcher._label()} was stopped: {error}", RuntimeWarning, stacklevel=1
@@ -163,6 +166,8 @@ class Scheduler(Owner):
 
     def create_future(self) -> asyncio.Future[Any]:
         """Returns a new future of this loop."""
+        if not _CREATE_FUTURE.is_untouched():
+            return asyncio.BaseEventLoop.create_future(self)  # type: ignore[arg-type]
         return call_with(_Future, (), self._as_keyword or {"loop": self})
 
     # Calls and timers
@@ -284,17 +289,26 @@ class Scheduler(Owner):
     ) -> Handle:
         fd = api.descriptor_of(file)
         self._check_usable()
+        if api.runs_elsewhere(self._engine):
+            with select.epoll() as trial:  # For the errors that the caller is owed now.
+                trial.register(fd)
+            self._check_usable()
         handle: Handle = Handle.__new__(Handle)
         handle._prepare(self, callback, arguments, context)
         watcher = watchers.get(fd)
         if watcher is None:
             watcher = Readiness.__new__(Readiness)
             api.bind_in_background(watcher, self._engine)
-        api.check(self._engine)
-        try:
-            watcher._watch(fd, interest, interest == api.EPOLLIN)  # Readers come first.
-        except NotPollableError as error:  # Libraries tell a redirected stdin by this type.
-            raise PermissionError(errno.EPERM, str(error)) from None
+            watcher._number, watcher._wanted = fd, interest
+        if api.runs_elsewhere(self._engine):
+            # That thread's wait may be filling the poller's buffer, so only it may make the set grow.
+            watcher._is_parked = True
+            self._park(watcher)
+        else:
+            try:
+                watcher._register()
+            except NotPollableError as error:  # Libraries tell a redirected stdin by this type.
+                raise PermissionError(errno.EPERM, str(error)) from None
         replaced = watcher._handle
         watcher._handle = handle
         if not isinstance(file, int):  # In case it is closed before it is removed, and has no number then.
@@ -306,6 +320,8 @@ class Scheduler(Owner):
         if replaced is not None:
             api.unqueue(watcher)  # What was collected was for the old callback.
             replaced.cancel()
+        if watcher._is_parked:
+            api.changed(self._engine)
         return handle
 
     def _unwatch(self, watchers: dict[int, Readiness], file: Any) -> bool:
@@ -315,7 +331,7 @@ class Scheduler(Owner):
         watcher = watchers.get(fd) if fd >= 0 else self._files.get((id(watchers), id(file)))
         if watcher is None:
             return False
-        del watchers[api.fd_of(watcher)]
+        del watchers[watcher._number]
         self._files.pop((id(watchers), id(watcher._file)), None)
         watcher._is_parked = False
         watcher._deactivate()

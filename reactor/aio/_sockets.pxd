@@ -3,9 +3,11 @@ from libc.stdint cimport uint32_t
 from reactor._core cimport api
 from reactor._core.api cimport FdWatcher
 from reactor._wire cimport system
+from reactor.aio._patches cimport Skipped
 from reactor.aio._scheduler cimport Scheduler
 
 cdef object _Socket, _parse
+cdef Skipped _RECV, _SEND, _CONNECT
 cdef int _INET, _INET6, _MOST_WITHOUT_YIELDING
 
 @cython.final

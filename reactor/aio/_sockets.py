@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from reactor._core import api
 from reactor._core.api import name_of
+from reactor.aio._patches import Skipped, Socket
 from reactor.aio._scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 
 _MOST_WITHOUT_YIELDING = 32  # A socket that is always ready would otherwise starve the loop.
 _BACKLOG_RETRY = 0.01
-_Socket, _parse = socket.socket, socket.inet_pton
+_Socket, _parse = Socket, socket.inet_pton
+_RECV, _SEND, _CONNECT = Skipped(Socket, "recv"), Skipped(Socket, "send"), Skipped(Socket, "connect")
 _INET, _INET6 = socket.AF_INET, socket.AF_INET6
 
 
@@ -154,7 +156,7 @@ class Sockets(Scheduler):
 
     async def sock_recv(self, sock: Any, n: int) -> Any:
         """`_attempt`, without its frames and exceptions."""
-        if type(sock) is not _Socket or not 0 < n <= system.MOST_READ:
+        if type(sock) is not _Socket or not _RECV.is_untouched() or not 0 < n <= system.MOST_READ:
             return await self._attempt(sock, api.EPOLLIN, partial(sock.recv, n))
         self._vet_socket(sock)
         fd = sock.fileno()
@@ -196,7 +198,7 @@ class Sockets(Scheduler):
     async def sock_sendall(self, sock: Any, data: Any) -> None:
         self._vet_socket(sock)
         sent = 0
-        if type(sock) is _Socket and type(data) is bytes:
+        if type(sock) is _Socket and type(data) is bytes and _SEND.is_untouched():
             sent = system.transmit(self._as_file(sock), data)
             if sent == len(data):
                 if self._is_greedy():
@@ -241,8 +243,8 @@ def _as_waiter(found: Any) -> _Waiter | None:
 
 
 def _try_connect(sock: Any, address: Any) -> int:
-    if type(sock) is _Socket or type(sock) is socket.SocketType:
-        return sock.connect_ex(address)
+    if type(sock) is socket.SocketType or (type(sock) is _Socket and _CONNECT.is_untouched()):
+        return sock.connect_ex(address)  # type: ignore[no-any-return]
     try:
         sock.connect(address)
     except (BlockingIOError, InterruptedError) as error:

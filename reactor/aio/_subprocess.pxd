@@ -1,7 +1,7 @@
 cimport cython
 from reactor.aio._scheduler cimport Scheduler
 
-cdef object _Popen, _PIPE, _STDOUT, _RESTORED
+cdef object _PIPE, _STDOUT, _RESTORED
 
 cdef _plan(args, bint shell, dict options)
 

@@ -24,20 +24,30 @@ from reactor._core.api import (
     start_program,
     watched_signals,
 )
+from reactor.aio._patches import Skipped, all_untouched, standard_class
 from reactor.aio._scheduler import Scheduler
 from reactor.aio._transports import posing_as
 
 _UNKNOWN_STATUS = 255  # asyncio's own.
 _RESTORED = (int(signal.SIGPIPE), int(signal.SIGXFSZ))
 _WITHOUT_EFFECT = {"preexec_fn": None, "startupinfo": None, "creationflags": 0, "pipesize": -1}
-_Popen, _PIPE, _STDOUT = subprocess.Popen, subprocess.PIPE, subprocess.STDOUT
+_PIPE, _STDOUT = subprocess.PIPE, subprocess.STDOUT
+
+Popen = standard_class(object, "subprocess", "Popen")
+_SKIPPED = (
+    Skipped(subprocess, "Popen"),
+    Skipped(subprocess, "_fork_exec"),
+    Skipped(Popen, "__init__"),
+    Skipped(Popen, "_get_handles"),
+    Skipped(Popen, "_execute_child"),
+)
 
 _log = logging.getLogger("asyncio")
 
 
 def _plan(args: Any, shell: bool, options: dict[str, Any]) -> Plan | None:
-    """None if it takes a real Popen: to honour an option, to refuse one, or since a test has replaced it."""
-    if subprocess.Popen is not _Popen or (options.get("pass_fds") and not options.get("close_fds", True)):
+    """None if it takes a real Popen: to honour an option, to refuse one, or since that is patched."""
+    if not all_untouched(_SKIPPED) or (options.get("pass_fds") and not options.get("close_fds", True)):
         return None
     wanted: dict[str, Any] = {"close_fds": True}
     for name, value in options.items():
@@ -153,7 +163,7 @@ class SubprocessBase:
         self._files = [popen.stdin, popen.stdout, popen.stderr]
         try:
             self._child = UnobtrusiveChild(
-                self._loop._engine, popen if isinstance(popen, _Popen) else popen.pid, self._on_exit
+                self._loop._engine, popen if isinstance(popen, Popen) else popen.pid, self._on_exit
             )
             self._child.start()
         except BaseException:

@@ -5,9 +5,11 @@ from reactor._wire.connection cimport Connection, open_connection
 from reactor._wire.datagrams cimport Datagrams, open_datagrams
 from reactor._wire.wire cimport Receiver, Wire
 from reactor.aio._context cimport copy_context, enter_context, exit_context
+from reactor.aio._patches cimport Skipped, all_untouched
 from reactor.aio._scheduler cimport Scheduler
 
 cdef object _Buffered, _Socket, _reference
+cdef tuple _SOCKET_CALLS
 cdef Py_ssize_t _HIGH_WATER
 
 cdef _as_bytes(data)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import socket
 import warnings
 import weakref
 from contextlib import suppress
@@ -16,6 +15,7 @@ from reactor._core import api
 from reactor._core.api import name_of
 from reactor._wire.datagrams import Datagrams
 from reactor._wire.wire import Receiver, Wire
+from reactor.aio._patches import Skipped, Socket
 from reactor.aio._scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from reactor._wire.connection import open_connection
     from reactor._wire.datagrams import open_datagrams
     from reactor.aio._context import copy_context, enter_context, exit_context
+    from reactor.aio._patches import all_untouched
 
-_Socket, _reference = socket.socket, weakref.ref
+_Socket, _reference = Socket, weakref.ref
+_SOCKET_CALLS = Skipped(Socket, "recv"), Skipped(Socket, "send")
 _log = logging.getLogger("asyncio")
 _LEAVING = (SystemExit, KeyboardInterrupt)
 _HIGH_WATER = 65536
@@ -429,9 +431,9 @@ class SocketBase(ByteTransport):
     def _raw_socket(self) -> Any:
         if self._socket is None and self._has_fd:
             family, kind, protocol = self._kind
-            self._socket = socket.socket(family, kind, protocol, self._fileno)
+            self._socket = _Socket(family, kind, protocol, self._fileno)
         elif self._socket is None:
-            self._socket = socket.socket.__new__(socket.socket)  # It is like a closed one.
+            self._socket = _Socket.__new__(_Socket)  # It is like a closed one.
         return self._socket
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
@@ -534,10 +536,11 @@ def socket_transport(
     transport._wire = connection = open_connection(owner._engine, transport, fd, system.STREAM_SOCKET)
     api.bind_in_background(connection.watcher, owner._engine)
     connection.limit_gathering(_HIGH_WATER)
-    if sock is not None and type(sock) is not _Socket:  # It may have a recv and a send of its own.
+    transport._socket, transport._fileno, transport._kind, transport._has_fd = sock, fd, kind, True
+    if (sock is not None and type(sock) is not _Socket) or not all_untouched(_SOCKET_CALLS):
+        sock = transport._raw_socket()  # It may have a recv and a send of its own.
         connection.reader = partial(_unless_blocked, sock.recv, None)
         connection.writer = partial(_unless_blocked, sock.send, -1)
-    transport._socket, transport._fileno, transport._kind, transport._has_fd = sock, fd, kind, True
     transport._sockname = system.name(fd, False) or _name(transport, False)
     transport._peername = peername or system.name(fd, True) or _name(transport, True)
     owner._transports_by_fd[fd] = _reference(transport)

@@ -43,9 +43,13 @@ FUNCTIONS = [
     (base_events.Server, "_detach", "self"),
     (asyncio.Handle, "_run", "self"),
     (asyncio.Runner, "_on_sigint", "self signum frame main_task"),
+    (LOOP, "_connect_sock", "self"),
+    (LOOP, "_create_connection_transport", "self"),
+    (asyncio.events, "_set_running_loop", "loop"),
     (base_events, "_format_handle", "handle"),
     (format_helpers, "_format_callback_source", "func args"),
     (subprocess.Popen, "_execute_child", "self"),
+    (subprocess.Popen, "_get_handles", "self"),
 ]
 FIELDS = {
     LOOP: "_closed _current_handle _debug _stopping _task_factory",

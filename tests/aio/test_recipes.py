@@ -119,3 +119,43 @@ def test_a_coroutine_of_the_loop_can_be_mocked(name):
             return await mocked(None, None)
 
     assert aio.run(main()) == 7
+
+
+WORKERS = """
+import asyncio, multiprocessing, sys
+async def kind():
+    print(type(asyncio.get_running_loop()).__module__, flush=True)
+def work(depth):
+    asyncio.run(kind())
+    if depth:
+        (worker := multiprocessing.get_context(sys.argv[1]).Process(target=work, args=[depth - 1])).start()
+        worker.join()
+if __name__ == "__main__":
+    work(2)
+    for _ in range(2):
+        asyncio.Runner(loop_factory=asyncio.SelectorEventLoop).run(kind())
+"""
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_the_runner_reaches_workers_and_tells_once_of_another_loop(method, tmp_path):
+    (tmp_path / "program.py").write_text(WORKERS)
+    command = [sys.executable, "-m", "reactor.aio", "program.py", method]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.split() == ["reactor.aio._internals"] * 3 + ["asyncio.unix_events"] * 2
+    assert done.stderr.count("_UnixSelectorEventLoop, which is not reactor's loop") == 1
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_the_runner_puts_uvicorn_on_this_loop(workers, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        port = placeholder.getsockname()[1]
+    (tmp_path / "app.py").write_text(APP)
+    command = [sys.executable, "-m", "reactor.aio", "-m", "uvicorn", "app:asgi_app", "--port", str(port)]
+    with subprocess.Popen([*command, "--workers", workers], cwd=tmp_path) as process:
+        try:
+            client, response = get(port)
+            assert response.read().endswith(b" signalfd\nfinished")
+            client.close()
+        finally:
+            process.terminate()

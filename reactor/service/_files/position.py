@@ -5,6 +5,7 @@ docs/files.md gives the format, and every later version must read it.
 
 import os
 import re
+from _blake2 import blake2b  # The one that hashlib offers, without loading OpenSSL.
 from typing import NamedTuple
 
 _VERSION = "1"
@@ -20,8 +21,6 @@ class Digest(NamedTuple):
 
     @classmethod
     def of(cls, data: bytes) -> "Digest":
-        from hashlib import blake2b  # Only now, since it loads OpenSSL.
-
         return cls(len(data), blake2b(data, digest_size=8).hexdigest())
 
     def __str__(self) -> str:

@@ -1,5 +1,7 @@
 """Makes the sockets of a Listener or a Datagram."""
 
+from __future__ import annotations
+
 import errno
 import ipaddress
 import socket

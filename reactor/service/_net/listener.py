@@ -1,5 +1,7 @@
 """Accepts TCP and Unix connections."""
 
+from __future__ import annotations
+
 import errno
 import logging
 import socket
@@ -32,7 +34,7 @@ def _abort_all(streams: list[Stream]) -> None:
 class _ListeningSocket(Acceptor):
     """One of a listener's sockets."""
 
-    def __init__(self, loop: Loop, sock: socket.socket, listener: "Listener") -> None:
+    def __init__(self, loop: Loop, sock: socket.socket, listener: Listener) -> None:
         sock.setblocking(False)
         super().__init__(loop, sock)
         self._listener, self._socket_kind = (
@@ -44,7 +46,7 @@ class _ListeningSocket(Acceptor):
     def retry_timer(self) -> Timer:
         return hide(super().retry_timer())
 
-    def _speaker(self) -> "Listener":
+    def _speaker(self) -> Listener:
         return self._listener
 
     def on_connection(self, fd: int, peer: object) -> None:
@@ -74,7 +76,7 @@ class Listener(Anchored, Closable):
         max_connections: int | None = None,
         reuse_port: bool = False,
         backlog: int = socket.SOMAXCONN,
-        ssl: "SSLContext | None" = None,
+        ssl: SSLContext | None = None,
         handshake_timeout: float | None = 10.0,
         mode: int | None = None,
     ) -> None:

@@ -77,7 +77,7 @@ class Parcel:
         return sent
 
 
-class _KeptOpen(socket.socket):
+class _KeptOpen(socket.SocketType):
     """`borrowed`, for as long as it lives."""
 
     def __del__(self) -> None:

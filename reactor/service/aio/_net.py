@@ -1,5 +1,7 @@
 """connect, Listener and Datagram for coroutines."""
 
+from __future__ import annotations
+
 import asyncio
 import socket
 from typing import TYPE_CHECKING, Any
@@ -17,7 +19,7 @@ async def connect(
     address: Address,
     *,
     timeout: float | None = 30.0,
-    ssl: "SSLContext | None" = None,
+    ssl: SSLContext | None = None,
     server_hostname: str | None = None,
     handshake_timeout: float | None = 10.0,
 ) -> Stream:
@@ -66,7 +68,7 @@ class Listener(Source[Stream]):
         max_connections: int | None = None,
         reuse_port: bool = False,
         backlog: int = socket.SOMAXCONN,
-        ssl: "SSLContext | None" = None,
+        ssl: SSLContext | None = None,
         handshake_timeout: float | None = 10.0,
         mode: int | None = None,
     ) -> None:
