@@ -12,7 +12,7 @@ from reactor._core.signals.watcher import Signal
 from reactor._core.timers.watcher import Timer
 from reactor._core.watcher import Prepare, Watcher
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "EDGE",
