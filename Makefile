@@ -19,11 +19,14 @@ else
 	@$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync test-engine test-faces
 endif
 
+# The halves take about as long as each other.
+ENGINE_TESTS := tests/core tests/random tests/embed
+
 test-engine:
-	$(BIN)/python -m pytest -q tests/core
+	$(BIN)/python -m pytest -q $(ENGINE_TESTS)
 
 test-faces:
-	$(BIN)/python -m pytest -q --ignore tests/core
+	$(BIN)/python -m pytest -q $(addprefix --ignore=,$(ENGINE_TESTS))
 
 coverage: $(VENV)/.extra-test
 	$(BIN)/python -m tests.coverage $(ARGS)

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import _socket
 import asyncio
 import errno
 import logging
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 _asyncio: Any = asyncio  # The type stubs leave some of its modules out.
 _log = logging.getLogger("asyncio")
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
-_BareSocket, _sock_connect = socket.SocketType, Sockets.sock_connect
+_BareSocket, _sock_connect = _socket.socket, Sockets.sock_connect
 _STREAM, _TCP = int(socket.SOCK_STREAM | socket.SOCK_NONBLOCK), int(socket.IPPROTO_TCP)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import _socket
 import marshal
-import socket
+import socket  # noqa: F401  It defines the class that is looked for.
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
 from typing import Any
 
@@ -51,12 +52,13 @@ def _is_standard(found: Any, owner: Any, name: str) -> bool:
 
 
 def standard_class(base: type, module: str, name: str) -> Any:
-    """The module's own class, even while a mock has its name."""
+    """The module's own class, even while a mock has its name. If it is gone for good, a blank one."""
     classes: list[type] = type.__subclasses__(base)
-    return [each for each in classes if each.__name__ == name and each.__module__ == module][0]  # noqa: RUF015
+    found = [each for each in classes if each.__name__ == name and each.__module__ == module]
+    return found[0] if found else type(name, (base,), {})
 
 
-Socket = standard_class(socket.SocketType, "socket", "socket")
+Socket = standard_class(_socket.socket, "socket", "socket")
 
 
 class UnlessPatched:

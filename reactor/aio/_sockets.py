@@ -6,6 +6,7 @@ Each waits for readiness and then makes its call itself, so that one which is ca
 
 from __future__ import annotations
 
+import _socket
 import asyncio
 import errno
 import os
@@ -243,7 +244,7 @@ def _as_waiter(found: Any) -> _Waiter | None:
 
 
 def _try_connect(sock: Any, address: Any) -> int:
-    if type(sock) is socket.SocketType or (type(sock) is _Socket and _CONNECT.is_untouched()):
+    if type(sock) is _socket.socket or (type(sock) is _Socket and _CONNECT.is_untouched()):
         return sock.connect_ex(address)  # type: ignore[no-any-return]
     try:
         sock.connect(address)

@@ -184,3 +184,15 @@ def test_a_patch_that_is_older_than_the_import_is_obeyed_and_can_be_undone(patch
         reactor.aio.run(main())
     """
     assert python(program) == "forbidden\nallowed\n"
+
+
+def test_it_imports_when_popen_has_been_replaced_for_good():
+    program = """
+        import asyncio, gc, subprocess
+        subprocess.Popen = lambda *_, **__: 1 / 0
+        gc.collect()
+        import reactor.aio
+        reactor.aio.run(asyncio.create_subprocess_exec("true"))
+    """
+    with pytest.raises(AssertionError, match="ZeroDivisionError"):
+        python(program)

@@ -1,5 +1,6 @@
 """What only Unix sockets can do: name their peer, and carry descriptors."""
 
+import _socket
 import errno
 import os
 import socket
@@ -77,7 +78,7 @@ class Parcel:
         return sent
 
 
-class _KeptOpen(socket.SocketType):
+class _KeptOpen(_socket.socket):
     """`borrowed`, for as long as it lives."""
 
     def __del__(self) -> None:
