@@ -11,7 +11,17 @@ from functools import partial
 from operator import truediv
 from pathlib import Path
 
-from tests.bench import asyncio_workloads, descriptors, growth, meter, network, service, signals, timers  # noqa: F401
+from tests.bench import (  # noqa: F401  Each registers its workloads.
+    asyncio_workloads,
+    descriptors,
+    growth,
+    imports,
+    meter,
+    network,
+    service,
+    signals,
+    timers,
+)
 from tests.bench.registry import WORKLOADS, MissingPeerError, quartiles
 from tests.helpers import exit_code, fork
 
