@@ -5,7 +5,7 @@ from __future__ import annotations
 import _socket
 import marshal
 import socket  # noqa: F401  It defines the class that is looked for.
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
 
 
@@ -70,7 +70,7 @@ class UnlessPatched:
 
     def __get__(self, loop: object, owner: type | None) -> Any:
         if all_untouched(self._skipped):
-            return self._ours.__get__(loop, owner)
+            return self._ours if loop is None else MethodType(self._ours, loop)  # `__get__` is slower.
         for base in self._stock.__mro__:
             if self._name in vars(base):
                 found = vars(base)[self._name]
