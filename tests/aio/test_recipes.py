@@ -2,6 +2,8 @@
 
 import asyncio
 import http.client
+import os
+import py_compile
 import re
 import signal
 import socket
@@ -98,7 +100,41 @@ def test_an_unchanged_program_runs_on_this_loop(how, tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (3, "reactor.aio._internals __main__ -x y\n", "")
 
 
-@pytest.mark.parametrize(("arguments", "cause"), [([], "usage"), (["-m"], "usage"), (["no.py"], "'no.py'")])
+ABOUT_ITSELF = """
+import atexit, concurrent.futures, multiprocessing, pickle, sys
+class Result:
+    pass
+if __name__ == "__main__":
+    print(__file__, __package__, __spec__ and __spec__.name, type(__builtins__), sys.argv, sys.path[0])
+    atexit.register(lambda: print(len(pickle.dumps(Result()))))
+    if sys.argv[1] == "worker":
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            print(type(pool.submit(Result).result()) is Result)
+"""
+
+
+@pytest.mark.parametrize(
+    "how", ["program.py worker", "-m program worker", "-mprogram -x", "app -x", "-m app -x", "built.pyc -x"]
+)
+def test_the_runner_gives_a_program_the_main_module_that_python_does(how, tmp_path):
+    os.chdir(tmp_path)
+    os.mkdir("app")
+    for name in ("program.py", "app/__main__.py"):
+        (tmp_path / name).write_text(ABOUT_ITSELF)
+    py_compile.compile("program.py", "built.pyc")
+    plain = output_of([sys.executable, *how.split()])
+    assert output_of([sys.executable, "-m", "reactor.aio", *how.split()]) == plain != ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "usage"),
+        (["-m"], "usage"),
+        (["no.py"], "'no.py'"),
+        (["-m", "no"], "python.*: No module named no"),
+    ],
+)
 def test_a_missing_program_is_named(arguments, cause):
     with pytest.raises(AssertionError, match=cause):
         output_of([sys.executable, "-m", "reactor.aio", *arguments])
