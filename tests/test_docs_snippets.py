@@ -111,7 +111,7 @@ def test_embedding_2_serves_the_loop_from_asyncios(run, loop):
 
 
 def test_embedding_3_starts_both_guests(run, loop):
-    load_or_skip("libevent-2.1.so.7"), load_or_skip("libglib-2.0.so.0")
+    load_or_skip("libevent_pthreads-2.1.so.7"), load_or_skip("libglib-2.0.so.0")
     run()
     loop.run_once(0)
     assert {row.name for row in loop.describe()} == {embed.LibeventGuest.__name__, embed.GlibGuest.__name__}

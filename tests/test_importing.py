@@ -58,6 +58,21 @@ def test_a_running_loop_imports_nothing():
     assert python(program) == "0\n"
 
 
+def test_a_service_imports_nothing_to_listen_and_connect():
+    program = """
+        import reactor, reactor.service as service, sys
+        with reactor.Loop() as loop:
+            sys.meta_path.clear()
+            listener = service.Listener(loop, ("127.0.0.1", 0), lambda _, stream: stream.close())
+            service.Datagram(loop, ("127.0.0.1", 0), print).close()
+            for host in ("127.0.0.1", "localhost"):
+                done = lambda stream, error: (print(error), stream.close(), loop.stop())
+                service.connect(loop, (host, listener.address[1]), done)
+                loop.run()
+    """
+    assert python(program) == "None\nNone\n"
+
+
 WRAP_LOADERS = """
 import sys
 class Wrapped:

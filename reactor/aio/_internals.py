@@ -95,12 +95,12 @@ class EventLoop(Network, asyncio.SelectorEventLoop, metaclass=_Unpatchable):  # 
         self._cancelled_waits: dict[int, Child] = {}
         self._has_executor = False
         _StockLoop.__init__(self, _Selector(self._close_engine))
-        if type(self).time is not Network.time:
+        if type(self).time is not Network.time or type(self).call_at is not Network.call_at:
             self._clock_was_replaced()
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
-        if name == "time":
+        if name in ("time", "call_at"):  # `call_later` then goes through both.
             self._clock_was_replaced()
 
     def _make_self_pipe(self) -> None:

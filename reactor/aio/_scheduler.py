@@ -22,7 +22,7 @@ from reactor.aio._handles import Handle, Owner, Readiness, TimerHandle
 from reactor.aio._patches import Skipped
 
 Callback = Callable[..., object]
-_Future, _CREATE_FUTURE = asyncio.Future, Skipped(asyncio.BaseEventLoop, "create_future")
+_Future, _CREATE_FUTURE = asyncio.Future, Skipped(asyncio.SelectorEventLoop, "create_future")
 _CLOCK_JUMP = 0.001
 
 
@@ -33,7 +33,7 @@ class Scheduler(Owner):
     _writers: dict[int, Readiness]
     _files: dict[tuple[int, int], Readiness]
     _transports_by_fd: dict[int, Any]  # Weak references.
-    _clock_follower: Prepare | None  # Set once the program has replaced `time`.
+    _clock_follower: Prepare | None  # Set once the program has replaced `time` or `call_at`.
     _clock_offset: float
     _as_keyword: dict[str, Any] | None  # For each new future. Calling with `loop=self` would build it anew.
     _owns_engine: bool
@@ -167,7 +167,7 @@ class Scheduler(Owner):
     def create_future(self) -> asyncio.Future[Any]:
         """Returns a new future of this loop."""
         if not _CREATE_FUTURE.is_untouched():
-            return asyncio.BaseEventLoop.create_future(self)  # type: ignore[arg-type]
+            return asyncio.SelectorEventLoop.create_future(self)  # type: ignore[arg-type]
         return call_with(_Future, (), self._as_keyword or {"loop": self})
 
     # Calls and timers

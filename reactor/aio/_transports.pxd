@@ -9,7 +9,7 @@ from reactor.aio._patches cimport Skipped, all_untouched
 from reactor.aio._scheduler cimport Scheduler
 
 cdef object _Buffered, _Socket, _reference
-cdef tuple _SOCKET_CALLS
+cdef tuple _SOCKET_CALLS, _DATAGRAM_CALLS
 cdef Py_ssize_t _HIGH_WATER
 
 cdef _as_bytes(data)

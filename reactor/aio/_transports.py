@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _Socket, _reference = Socket, weakref.ref
 _SOCKET_CALLS = Skipped(Socket, "recv"), Skipped(Socket, "send")
+_DATAGRAM_CALLS = Skipped(Socket, "recvfrom"), Skipped(Socket, "send"), Skipped(Socket, "sendto")
 _log = logging.getLogger("asyncio")
 _LEAVING = (SystemExit, KeyboardInterrupt)
 _HIGH_WATER = 65536
@@ -551,6 +552,8 @@ def datagram_transport(owner: Scheduler, sock: Any, protocol: Any, address: Any)
     transport: DatagramBase = DatagramTransport()
     transport._prepare(owner, protocol, None)
     transport._wire = transport._datagrams = open_datagrams(owner._engine, transport, sock)
+    if not all_untouched(_DATAGRAM_CALLS):
+        transport._datagrams._is_internet = False  # Any other socket's own methods are called.
     api.bind_in_background(transport._wire.watcher, owner._engine)
     transport._socket, transport._fileno, transport._has_fd = sock, sock.fileno(), True
     transport._address = address

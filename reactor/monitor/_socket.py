@@ -60,5 +60,5 @@ def _no_monitor(pid: int) -> OSError:
         return ProcessLookupError(f"there is no process {pid}")
     return ConnectionRefusedError(
         f"pid {pid} has no monitor: start it with REACTOR_MONITOR=1, or have it call "
-        "reactor.monitor.Monitor(loop).start()"
+        "reactor.monitor.Monitor(loop).start(). If it has only just started, ask again"
     )

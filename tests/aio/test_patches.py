@@ -88,6 +88,22 @@ async def use_sockets():
             assert os.read(far.fileno(), 9) == b"out"
 
 
+async def use_datagrams():
+    loop, received = asyncio.get_running_loop(), asyncio.Queue()
+
+    class Collecting(asyncio.DatagramProtocol):
+        def datagram_received(self, data, _):
+            received.put_nowait(data)
+
+    server, _ = await loop.create_datagram_endpoint(Collecting, ("127.0.0.1", 0))
+    address = server.get_extra_info("sockname")
+    client, _ = await loop.create_datagram_endpoint(asyncio.DatagramProtocol, remote_addr=address)
+    client.sendto(b"connected")
+    server.sendto(b"addressed", address)
+    assert {await received.get(), await received.get()} == {b"connected", b"addressed"}
+    client.close(), server.close()
+
+
 async def spawn():
     child = await asyncio.create_subprocess_shell("cat; exit 7", stdin=-1, stdout=-1)
     assert (await child.communicate(b"x"), child.returncode) == ((b"x", None), 7)
@@ -105,6 +121,9 @@ BASE, SELECTOR = asyncio.BaseEventLoop, asyncio.selector_events.BaseSelectorEven
 CASES = [
     (BASE, "create_task", make_task),
     (BASE, "create_future", make_task),
+    (asyncio.SelectorEventLoop, "create_future", make_task),
+    (aio.EventLoop, "call_at", make_task),
+    *[(socket.socket, name, use_datagrams) for name in ("recvfrom", "send", "sendto")],
     (BASE, "getaddrinfo", look_up),
     (BASE, "create_connection", connect),
     (BASE, "connect_read_pipe", spawn),
@@ -134,6 +153,16 @@ def test_a_patch_is_called(owner, name, use):
         setattr(owner, name, plain)
         if type(plain) is types.FunctionType:
             plain.__code__ = code
+
+
+def test_a_patch_of_one_loops_call_at_hears_of_a_sleep():
+    async def main():
+        loop = asyncio.get_running_loop()
+        with mock.patch.object(loop, "call_at", wraps=loop.call_at) as call_at:
+            await asyncio.sleep(0.001)
+        return call_at.call_count
+
+    assert aio.run(main()) == asyncio.run(main()) == 1
 
 
 def test_the_shortcut_is_taken_before_a_patch_and_after_it():

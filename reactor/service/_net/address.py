@@ -1,5 +1,6 @@
 """Socket addresses: `(host, port)` for TCP, and a path for a Unix socket."""
 
+import encodings.idna  # noqa: F401  getaddrinfo would import it, perhaps after a chroot.
 import operator
 import os
 import re
