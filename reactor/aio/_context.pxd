@@ -6,7 +6,9 @@ cdef extern from "Python.h":
         PyObject *current = PyThreadState_Get()->context;
         return current && PyObject_Length(current) ? PyContext_Copy(current) : Py_NewRef(Py_None);
     }
+    #define rx_code_of(found) Py_NewRef(PyFunction_Check(found) ? PyFunction_GET_CODE(found) : Py_None)
     """
+    object code_of "rx_code_of"(object found)  # Reading `__code__` would call every audit hook.
     object copy_context_if_used "rx_copy_context_if_used"()
     object call_with "PyObject_Call"(object function, tuple arguments, dict keywords)
     object copy_context "PyContext_CopyCurrent"()

@@ -1,4 +1,5 @@
 cimport cython
+from reactor.aio._context cimport code_of
 
 @cython.final
 cdef class Skipped:

@@ -6,7 +6,10 @@ import _socket
 import marshal
 import socket  # noqa: F401  It defines the class that is looked for.
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from reactor.aio._context import code_of
 
 
 class Skipped:
@@ -21,7 +24,7 @@ class Skipped:
 
     def is_untouched(self) -> bool:
         found = getattr(self._owner, self._name, None)
-        code = found.__code__ if type(found) is FunctionType else None  # ddtrace replaces only that.
+        code = code_of(found)  # ddtrace replaces only that.
         if found is not self._seen or code is not self._code:
             self._is_untouched = _is_standard(found, self._owner, self._name)
             self._seen, self._code = found, code

@@ -5,6 +5,7 @@ import functools
 import os
 import socket
 import subprocess
+import sys
 import types
 from unittest import mock
 
@@ -163,6 +164,17 @@ def test_a_patch_of_one_loops_call_at_hears_of_a_sleep():
         return call_at.call_count
 
     assert aio.run(main()) == asyncio.run(main()) == 1
+
+
+def test_looking_for_a_patch_is_no_audited_event():
+    async def main():
+        loop, events = asyncio.get_running_loop(), []
+        loop.create_future()
+        sys.addaudithook(lambda name, _: events.append(name))
+        loop.create_future()
+        return events.copy()
+
+    assert aio.run(main()) == []
 
 
 def test_the_shortcut_is_taken_before_a_patch_and_after_it():
