@@ -2,11 +2,13 @@ import os
 import re
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
 from reactor.service import PIPE, Process
+from reactor.service._process.terminal import jobs_of
 from tests.helpers import nothing, run_until
 
 
@@ -96,3 +98,15 @@ def test_terminating_a_shell_ends_its_jobs(loop, argv):
     shell.terminate(kill_after=None, on_stopped=lambda _: left.append(is_running(job)))
     run_until(loop, lambda: left)
     assert left == [False]
+
+
+def test_a_job_that_is_being_reaped_is_not_signalled(loop):
+    """For that moment its group is -1 in /proc, which killpg refuses."""
+    shell, output = on_terminal(loop, ["sh", "-c", "echo on; while :; do /bin/true & /bin/true; wait; done"])
+    run_until(loop, lambda: output)
+    found, end = set(), time.monotonic() + 1.5
+    while time.monotonic() < end:
+        found |= jobs_of(shell.pid)
+    shell.terminate()
+    loop.run()
+    assert found == set()

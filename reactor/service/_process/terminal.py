@@ -66,6 +66,9 @@ def jobs_of(session: int) -> set[int]:
         for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
             with suppress(OSError):
                 if os.getsid(pid) == session:
-                    state, _, group = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[:3]
-                    groups |= set() if state == b"Z" else {int(group)}
+                    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+                    state, group, its_session = fields[0], int(fields[2]), int(fields[3])
+                    # Since getsid, it may have left the session, or been reaped, which shows as -1 for both.
+                    if state != b"Z" and its_session == session:
+                        groups.add(group)
     return groups - {session}
