@@ -174,10 +174,12 @@ class Uloop(FdHooks):
     def _announce_own_fd(self) -> None:
         """C tells the hook of its own pipe and timerfds. Ours are all behind the loop's one descriptor."""
         if self._hooked_fd is None and (self._hook is not None or (self._c_hook and self._c_hook[0])):
-            self._hooked_fd = UloopFd(fd=self._engine.fileno())
-            self._announce(self._hooked_fd, C_READ)
-            self._hooked_fd._c.flags = C_READ
-            self._hooked_fd._c.registered = True
+            own: UloopFd = UloopFd(fd=self._engine.fileno())
+            self._hooked_fd = own
+            self._announce(own, C_READ)
+            if self._hooked_fd is own:  # The hook may have called uloop_done.
+                own._c.flags = C_READ
+                own._c.registered = True
 
     # Life cycle
 

@@ -8,7 +8,10 @@ import threading
 import time
 from functools import partial
 
+import pytest
+
 import reactor
+from reactor import uloop
 from tests.helpers import idle_thread, libc, nothing, run_until
 
 
@@ -53,3 +56,20 @@ def test_a_signal_that_a_watcher_got_is_not_also_kept_for_a_reservation():
             run_until(loop, lambda: not watcher.active)  # noqa: B023
             catcher.join()
         assert signal.SIGUSR1 not in signal.sigpending()
+
+
+@pytest.mark.parametrize("cause", ["init", "interval"])
+def test_the_descriptor_hook_may_end_uloop_as_it_hears_of_the_loops_own(cause):
+    instance, heard = uloop.Uloop(), []
+
+    def hook(sock, flags):
+        heard.append((sock, flags & uloop.ULOOP_READ))
+        instance.uloop_done()
+
+    instance.uloop_fd_set_cb = hook
+    if cause == "init":
+        assert instance.uloop_init() == 0
+    else:
+        assert instance.uloop_interval_set(uloop.UloopInterval(cb=nothing), 1) == 0
+    own = heard[0][0]
+    assert (heard, own.registered) == ([(own, uloop.ULOOP_READ), (own, 0)], False)
