@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from importlib.metadata import entry_points
+from itertools import filterfalse
 from modulefinder import ModuleFinder
 
 import pytest
@@ -113,9 +114,10 @@ with reactor.Loop() as loop:
     loop.stall_timeout = 1
 """)
     needed = loaded_by(script.read_text()) - loaded_by("")
-    needed = {
-        name for name in needed if not re.match(r"_cython|cython_runtime|_xxsub|typing\.|os\.path", name)
-    }
+    without_a_file = r"_cython|cython_runtime|_xxsub|typing\.|os\.path|collections\.abc"
+    loaded_by_pythons_own_c = r"ctypes\._layout|_?math.integer"
+    is_exempt = re.compile(f"{without_a_file}|{loaded_by_pythons_own_c}").match
+    needed, hidden = set(filterfalse(is_exempt, needed)), filterfalse(is_exempt, hidden)
     finder = ModuleFinder([str(ROOT), *sys.path], excludes=["test", "unittest", "pydoc", "prometheus_client"])
     finder.run_script(str(script))
     assert {"sortedcontainers", "reactor._core.stalls"} <= needed - set(finder.modules)

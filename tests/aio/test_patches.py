@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import inspect
 import os
 import socket
 import subprocess
@@ -60,7 +61,13 @@ def by_new_code(owner, name, heard):
         heard.append(name)
         return plain(*arguments, **options)
 
-    code = (lambda *arguments, **options: "wrapper".__call__(*arguments, **options)).__code__
+    def calling(*arguments, **options):
+        return "wrapper".__call__(*arguments, **options)
+
+    async def awaiting(*arguments, **options):
+        return await "wrapper".__call__(*arguments, **options)
+
+    code = (awaiting if inspect.iscoroutinefunction(function) else calling).__code__
     constants = tuple(wrapper if each == "wrapper" else each for each in code.co_consts)
     function.__code__ = code.replace(
         co_consts=constants, co_name=name, co_filename=plain.__code__.co_filename
