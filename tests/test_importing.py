@@ -117,7 +117,7 @@ with reactor.Loop() as loop:
     without_a_file = r"_cython|cython_runtime|_xxsub|typing\.|os\.path|collections\.abc"
     loaded_by_pythons_own_c = r"ctypes\._layout|_?math.integer"
     is_exempt = re.compile(f"{without_a_file}|{loaded_by_pythons_own_c}").match
-    needed, hidden = set(filterfalse(is_exempt, needed)), filterfalse(is_exempt, hidden)
+    needed = set(filterfalse(is_exempt, needed))
     finder = ModuleFinder([str(ROOT), *sys.path], excludes=["test", "unittest", "pydoc", "prometheus_client"])
     finder.run_script(str(script))
     assert {"sortedcontainers", "reactor._core.stalls"} <= needed - set(finder.modules)

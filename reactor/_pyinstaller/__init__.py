@@ -6,7 +6,7 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import \(?([\w, ]*)|import ([\w.]+))", re.MULTILINE)
-_FOR_CYTHON = ["inspect", "asyncio.coroutines", "collections.abc"]  # Its coroutines import these.
+_FOR_CYTHON = ["inspect", "asyncio.coroutines"]  # Its coroutines import these.
 
 
 def hook_dirs() -> list[str]:
