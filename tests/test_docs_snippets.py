@@ -30,7 +30,7 @@ SNIPPETS = {
     if page.name not in RUN_ELSEWHERE
     for number, text in enumerate(re.findall(r"```py\n(.*?)```", page.read_text(), re.DOTALL), 1)
 }
-MODULES = {each.__name__: each for each in (asyncio, ctypes, prometheus_client, reactor, signal, ssl, sys)}
+MODULES = {each.__name__: each for each in (asyncio, ctypes, prometheus_client, reactor, signal, ssl)}
 
 
 @pytest.fixture
