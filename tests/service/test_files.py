@@ -52,6 +52,30 @@ def test_a_directory_names_its_changes(loop, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("how", ["rename", "link"])
+def test_files_of_the_same_names_in_a_folder_that_is_swapped_in_are_reported(loop, tmp_path, how):
+    seen, root = [], tmp_path / "root"
+    for version in "12":
+        (tmp_path / version / "sub").mkdir(parents=True)
+        for name in ("a", "sub/b"):
+            (tmp_path / version / name).write_text(version)
+
+    def put_in(version):
+        if how == "rename":
+            return (tmp_path / version).rename(root)
+        root.symlink_to(version)
+
+    put_in("1")
+    Directory(loop, root, lambda _, changes: seen.extend(changes), recursive=True, completed=True).start()
+    root.rename(tmp_path / "old")
+    put_in("2")
+    settle(loop)
+    assert sorted(seen) == [
+        *(("changed", name) for name in (".", "a", "sub/b")),
+        *(("completed", name) for name in ("a", "sub/b")),
+    ]
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_reports_add_up_to_the_tree_however_fast_it_changes(loop, tmp_path, seed):
     chance, known = random.Random(seed), follow_tree(loop, tmp_path)

@@ -24,11 +24,12 @@ _MASK = ENTRIES | _WRITTEN | linuxfd.IN_ONLYDIR | linuxfd.IN_EXCL_UNLINK
 class _Folder:
     """What has been reported of one directory. An entry is None unless it is a folder that we watch."""
 
-    __slots__ = ("entries", "prefix", "watch")
+    __slots__ = ("entries", "is_another", "prefix", "watch")
 
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
         self.watch: int | None = None
+        self.is_another = False  # Another directory has taken its place, and has yet to be listed.
         self.entries: dict[str, _Folder | None] = {}
 
 
@@ -187,6 +188,12 @@ class Directory(FileWatcher):
             if self._completion is not None:
                 self._completion.forget(path)
 
+    def _note_namesake(self, path: str) -> None:
+        """As if it had been renamed over the one that we knew."""
+        self._note(("changed", path))
+        if self._completion is not None:
+            self._completion.appeared(path, is_listed=True)
+
     def _note(self, change: DirectoryChange) -> None:
         if self._changes[-1:] != [change]:
             self._changes.append(change)
@@ -208,7 +215,10 @@ class Directory(FileWatcher):
                 for name in folder.entries.keys() - found.keys():
                     self._remove(folder, name)
                 for name in sorted(found):
+                    if folder.is_another and found[name] is None and folder.entries.get(name, folder) is None:
+                        self._note_namesake(folder.prefix + name)
                     self._add(folder, name, found[name] is not None, is_listed=True)
+                folder.is_another = False
             waiting += filter(None, folder.entries.values())
 
     def _list(self, folder: _Folder) -> dict[str, _Folder | None] | None:
@@ -233,6 +243,7 @@ class Directory(FileWatcher):
         except OSError as error:
             if self._is_absent(folder, error):
                 self._set_watch(folder, None)
+        folder.is_another |= folder.watch != earlier and bool(folder.entries)
         return folder.watch != earlier
 
     def _is_absent(self, folder: _Folder, error: OSError) -> bool:
