@@ -146,6 +146,8 @@ class Log(World):
         "write": 10,
         "rename": 3,
         "copy": 2,
+        "copy_over": 0.5,
+        "back_up": 0.5,
         "truncate": 0.5,
         "punch": 0.5,
         "prune": 1,
@@ -160,6 +162,8 @@ class Log(World):
         self.writer = self.path.open("ab", 0)
         self.cleanup.callback(lambda: self.writer.close())
         self.is_unseen = False
+        self.header = self.chance.choice([b"", b"", b"# every log begins so\n"])
+        self.writer.write(self.header)
         from_start = self.chance.random() < 0.5
         if self.chance.random() < 0.5:
             self.write()
@@ -172,6 +176,8 @@ class Log(World):
             self.settle()
 
     def on_line(self, tail, line):
+        if line == self.header:  # Two logs with nothing else cannot be told apart.
+            return
         expected = self.written[len(self.got) :][:1]
         assert [line] == expected, f"got {line[:20]} for {[each[:20] for each in expected]}"
         self.got.append(line)
@@ -198,18 +204,22 @@ class Log(World):
         self.finish_line()
         if self.is_dated:
             return self.folder / f"app.log-{20300000 + int(self.text())}"
-        for number in range(len(list(self.folder.glob("app.log.*"))), 0, -1):
+        for number in range(len(list(self.folder.glob("app.log.[0-9]*"))), 0, -1):
             (self.folder / f"app.log.{number}").rename(self.folder / f"app.log.{number + 1}")
         return self.folder / "app.log.1"
 
     def reopen(self):
         self.writer.close()
         self.writer, self.is_punched = self.path.open("ab", 0), False
+        self.writer.write(self.header)
         self.is_unseen = True
 
     def rename(self):
+        is_late = self.chance.random() < 0.3  # The writer has not heard of it yet.
+        if is_late and self.is_unseen and not self.path.stat().st_size:
+            self.settle()  # An empty file that came and went unseen looks like an old one.
         self.path.rename(self.make_room())
-        if self.chance.random() < 0.3:  # The writer has not heard of it yet.
+        if is_late:
             if self.chance.random() < 0.5:
                 self.path.touch()
             self.turn()
@@ -223,11 +233,27 @@ class Log(World):
         if self.is_unseen and self.watcher.active:  # A running Tail must have seen a file to look for copies.
             self.settle()
         shutil.copyfile(self.path, self.make_room())
+        self.empty()
+
+    def copy_over(self):
+        if not self.is_punched:
+            self.settle()
+            self.write()
+            self.finish_line()
+            shutil.copyfile(self.path, self.folder / "app.log.old")
+            self.empty()
+            self.settle()  # Its name would not say whether it came before another of the same tick.
+
+    def back_up(self):
+        shutil.copyfile(self.path, self.folder / "app.bak")
+
+    def empty(self):
         self.writer.truncate(0)
+        self.writer.write(self.header)
 
     def truncate(self):
         self.settle()
-        self.writer.truncate(0)
+        self.empty()
 
     def punch(self):
         self.settle()
@@ -244,6 +270,9 @@ class Log(World):
             self.stop_now()
         for each in self.folder.glob("app.log?*"):
             each.unlink()
+        (self.folder / "app.bak").unlink(missing_ok=True)
+        if self.chance.random() < 0.3:
+            (self.folder / "app.pid").write_bytes(b"not a line of the log\n")
         if self.chance.random() < 0.5:
             self.path.unlink()
             self.writer.close()
@@ -304,6 +333,7 @@ class Tree(World):
         "move_out": 1,
         "move_in": 2,
         "remove": 2,
+        "swap": 0.7,
         "remount": 0.5,
     }
 
@@ -333,9 +363,10 @@ class Tree(World):
         print(" ", changes)
         with self.spared():
             for change, name in changes:
-                if name == ".":  # Anything may have been written.
+                if change == "overflow":  # Anything may have been written.
                     self.mirror = {each: content(self.folder / each) for each in self.mirror}
                     self.complete = dict(self.mirror)
+                if name == ".":
                     continue
                 assert not self.is_excluded(name)
                 assert (name in self.mirror) == (change != "created"), (change, name)
@@ -386,8 +417,19 @@ class Tree(World):
         place = self.place()
         shutil.rmtree(place) if place.is_dir() else place.unlink(missing_ok=True)
 
+    def swap(self):
+        """For a tree with the same names, and other text."""
+        if not self.is_mounted:
+            old = self.folder.rename(self.top / self.text().decode())
+            shutil.copytree(
+                old, self.folder, copy_function=lambda _, to: FilePath(to).write_bytes(self.text())
+            )
+
     def check(self):
         disk = self.disk()
+        if self.may_mount:  # A mount that came and went unseen may have hidden an entry from our own look.
+            for name in [name for name, data in self.mirror.items() if data is None]:
+                self.mirror[name] = self.complete[name] = disk.get(name)
         assert self.mirror == disk, f"reported {self.mirror}, but there is {disk}"
         open_files = {os.fstat(file.fileno())[1:3] for file in self.held}
         for name, data in disk.items() if self.completed else ():

@@ -29,7 +29,7 @@ def append(path, data):
 
 
 def rotate(log, how):
-    for number in range(len(list(log.parent.glob("app.log.*"))), 0, -1):
+    for number in range(len(list(log.parent.glob("app.log.[0-9]*"))), 0, -1):
         os.rename(f"{log}.{number}", f"{log}.{number + 1}")
     (os.rename if how == "rename" else shutil.copyfile)(log, f"{log}.1")
     log.write_bytes(b"")
@@ -169,6 +169,145 @@ def test_a_copy_that_is_not_yet_followed_by_a_truncation_repeats_nothing(loop, l
     log.write_bytes(b"two\n")
     rest(loop)
     assert lines == [b"one\n", b"two\n"]
+
+
+def later(*paths):
+    """As if the clock of files had ticked."""
+    for path in paths:
+        os.utime(path, ns=(time.time_ns(),) * 2)
+
+
+@pytest.mark.parametrize("name", ["app.log.2.gz", "app.pid", "other"])
+def test_a_stranger_with_the_inode_of_an_empty_log_is_not_read(loop, log, name):
+    log.touch()
+    position = read(loop, log)[1]
+    log.rename(log.with_name(name)).write_bytes(b"strange\n")
+    log.write_bytes(b"one\n")
+    assert read(loop, log, position)[0] == b"one\n"
+
+
+@pytest.mark.parametrize("name", ["app.log.1", "app.1.log", "app.log.old", "app.log-20300101"])
+def test_an_empty_log_that_was_written_and_rotated_is_found(loop, log, name):
+    log.touch()
+    position = read(loop, log)[1]
+    log.rename(log.with_name(name)).write_bytes(b"one\n")
+    log.write_bytes(b"two\n")
+    assert read(loop, log, position)[0] == b"one\ntwo\n"
+
+
+@pytest.mark.parametrize("state", ["down", "paused", "busy"])
+@pytest.mark.parametrize("copies", [1, 3])
+def test_logs_that_all_begin_with_one_header_are_told_apart(loop, log, state, copies):
+    log.write_bytes(written := b"header\n")
+    tail, lines = follow(loop, log, from_start=True)
+    rest(loop)
+    {"down": tail.stop, "paused": tail.pause, "busy": nothing}[state]()
+    for number in range(copies):
+        append(log, line := b"line %d\n" % number)
+        rotate(log, "copy")
+        append(log, b"header\n")
+        later(f"{log}.1", log)
+        written += line + b"header\n"
+    append(log, b"last\n")
+    if state == "down":
+        lines.append(read(loop, log, tail.position)[0])
+    tail.resume()
+    rest(loop)
+    assert b"".join(lines) == written + b"last\n"
+
+
+@pytest.mark.parametrize("first", [b"", b"header\n"])
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_what_was_rotated_before_the_start_is_not_taken_for_a_copy(loop, log, first, is_restarted):
+    log.write_bytes(first)
+    os.utime(log, (1, 1))
+    log.with_name("app.log.1").write_bytes(first + b"written just after the rotation\n")
+    os.utime(f"{log}.1", (2, 2))
+    tail, lines = follow(loop, log)
+    rest(loop)
+    if is_restarted:
+        tail.stop()
+        tail, lines = follow(loop, log, position=tail.position)
+    append(log, b"one\n")
+    rest(loop)
+    assert lines == [b"one\n"]
+
+
+@pytest.mark.parametrize("first", [b"", b"old\n"])
+def test_a_copy_without_a_truncation_repeats_nothing_at_a_restart(loop, log, first):
+    log.write_bytes(first)
+    position = read(loop, log)[1]
+    append(log, b"one\n")
+    later(shutil.copyfile(log, f"{log}.1"))
+    append(log, b"two\n")
+    assert read(loop, log, position)[0] == b"one\ntwo\n"
+
+
+@pytest.mark.parametrize("name", ["app.log.old", "app.bak"])
+def test_a_copy_that_is_written_over_the_one_before_repeats_nothing(loop, log, name):
+    log.touch()
+    _, lines = follow(loop, log)
+    for number in range(0, 6, 2):
+        append(log, b"%d\n" % number)
+        rest(loop)
+        append(log, b"%d\n" % (number + 1))
+        later(shutil.copyfile(log, log.with_name(name)))
+        log.write_bytes(b"")
+        rest(loop)
+    assert lines == [b"%d\n" % number for number in range(6)]
+
+
+def test_a_punch_that_ends_just_before_a_saved_position_repeats_nothing(loop, log):
+    log.write_bytes(b"x" * 8200 + b"\n")
+    position = read(loop, log)[1]
+    with log.open("r+b") as file:
+        if not namespaces.punch(file.fileno(), 8192):
+            pytest.skip("this file system cannot punch holes")
+    append(log, b"new\n")
+    assert read(loop, log, position)[0] == b"new\n"
+
+
+def test_a_backup_is_not_taken_for_the_rotated_copy(loop, log):
+    log.write_bytes(b"old\n")
+    position = read(loop, log)[1]
+    append(log, b"one\n")
+    later(shutil.copyfile(log, f"{log}.bak"))
+    append(log, b"two\n")
+    rotate(log, "copy")
+    later(f"{log}.1")
+    assert read(loop, log, position)[0] == b"one\ntwo\n"
+
+
+def test_a_paused_tail_holds_copies_that_are_compressed_meanwhile(loop, log):
+    log.write_bytes(written := b"old\n" * 300)
+    tail, lines = follow(loop, log, from_start=True)
+    rest(loop)
+    tail.pause()
+    for number in range(3):
+        append(log, more := b"line %d\n" % number * 300)
+        written += more
+        rotate(log, "copy")
+        later(f"{log}.1")
+        rest(loop)
+        os.unlink(f"{log}.1")
+    tail.resume()
+    rest(loop)
+    assert b"".join(lines) == written
+
+
+def test_lines_that_a_truncation_took_unread_are_warned_of(loop, log, caplog):
+    log.write_bytes(b"old\n")
+    tail, lines = follow(loop, log, from_start=True)
+    rest(loop)
+    tail.pause()
+    append(log, b"lost\n")
+    rest(loop)
+    log.write_bytes(b"new\n")
+    tail.resume()
+    rest(loop)
+    assert lines == [b"old\n", b"new\n"]
+    [warning] = caplog.messages
+    assert "no copy has the 5 bytes" in warning
 
 
 def test_a_paused_tail_holds_a_chunk_and_the_files_that_are_deleted_meanwhile(loop, log):

@@ -9,7 +9,7 @@ from reactor.service._files.position import Digest, Mark
 from reactor.service._files.watcher import ABSENT, Key, identity
 
 _CHUNK = 1 << 16
-_REMEMBERED = 1024  # So many first and last bytes show a truncation, even if the file has grown again since.
+REMEMBERED = 1024  # So many first and last bytes show a truncation, even if the file has grown again since.
 
 
 class TruncatedError(Exception):
@@ -18,7 +18,7 @@ class TruncatedError(Exception):
 
 class LogFile:
     identity: tuple[int, int]
-    modified: int  # Its time of writing, when it was last seen to be intact.
+    modified: int  # A copy that has more than we know of it was written later than this.
 
     def __init__(self, fd: int, limit: int) -> None:
         self._file, self.fd, self._limit = open(fd, "rb", buffering=0), fd, limit  # noqa: SIM115
@@ -27,7 +27,9 @@ class LogFile:
         self._searched = 0  # How much of it has no newline.
         self._is_complete = False  # Nothing will be added to its last line.
         self.is_truncated = False  # It has been seen to be, and has not started again.
+        self.is_copy = False  # No writer will add to it, but the next copy may be written over it.
         self._offset = 0
+        self._size = 0  # When it was last seen to be intact.
         self._first = b""
         self._last_read = self._last_taken = b""  # What comes before the buffer's end, and before its start.
         self._first_digest: Digest | None = None
@@ -60,7 +62,7 @@ class LogFile:
 
     def peek(self) -> bytes:
         """Its first bytes as they are now."""
-        return os.pread(self.fd, _REMEMBERED, 0)
+        return os.pread(self.fd, REMEMBERED, 0)
 
     def begins_with(self, first: bytes) -> None:
         """They are learnt early, so that a copy of it is recognised even before it is read."""
@@ -68,8 +70,33 @@ class LogFile:
 
     @property
     def is_blank(self) -> bool:
-        """Whether it was empty when last seen, so that neither a truncation nor a copy can be recognised."""
+        """Whether it was empty when last seen."""
         return not self._first
+
+    @property
+    def first(self) -> bytes:
+        """Its first bytes as they were last seen."""
+        return self._first
+
+    @property
+    def is_short(self) -> bool:
+        """Whether we know so little of it, perhaps only a header, that its successor may begin the same."""
+        return len(self._first) < REMEMBERED
+
+    @property
+    def unread(self) -> int:
+        """How much was left to read when it was last seen to be intact."""
+        return max(self._size - self._offset, 0)
+
+    def is_within(self, other: "LogFile") -> bool:
+        """Whether the other begins with all that this one has, to judge by both ends of that."""
+        size = os.fstat(self.fd).st_size
+        count = min(size, REMEMBERED)
+        return all(os.pread(self.fd, count, at) == os.pread(other.fd, count, at) for at in (0, size - count))
+
+    def can_give_way_to(self, copy: "LogFile | None") -> bool:
+        """Whether the copy has all that was read of this one and not yet taken."""
+        return not self._buffer or (copy is not None and os.fstat(copy.fd).st_size >= self._offset)
 
     # Places
 
@@ -77,16 +104,16 @@ class LogFile:
         """Just after what has been taken."""
         if self._first_digest is None or self._first_digest.length != len(self._first):
             self._first_digest = Digest.of(self._first)
-        last = Digest.of(self._last_taken[-_REMEMBERED:])
+        last = Digest.of(self._last_taken[-REMEMBERED:])
         return Mark(self.identity[1], self._offset - len(self._buffer), self._first_digest, last)
 
     def go_to(self, offset: int) -> None:
-        start = max(offset - _REMEMBERED, 0)
-        last, first = os.pread(self.fd, offset - start, start), os.pread(self.fd, _REMEMBERED, 0)
+        start = max(offset - REMEMBERED, 0)
+        last, first = os.pread(self.fd, offset - start, start), os.pread(self.fd, REMEMBERED, 0)
         self._offset, self._first, self._first_digest = offset, first, None
         self._last_read = self._last_taken = last
         self._buffer.clear()
-        self._searched, self._is_complete, self.is_truncated = 0, False, False
+        self._searched, self._size, self._is_complete, self.is_truncated = 0, 0, False, False
 
     def skip(self, size: int) -> None:
         """Passes over the whole lines in the first `size` bytes."""
@@ -105,26 +132,29 @@ class LogFile:
         with suppress(TruncatedError):
             self._read_on(0)
 
-    def _read_on(self, size: int) -> tuple[bytes, bytes]:
-        """Its first bytes, and those last read with up to `size` more."""
-        known = len(self._last_read)
+    def _read_on(self, size: int) -> tuple[int, bytes, bytes]:
+        """Its time of writing, its first bytes, and those last read with up to `size` more."""
+        known, found = len(self._last_read), os.fstat(self.fd)
         data, first = os.pread(self.fd, known + size, self._offset - known), self.peek()
         is_emptied = self._last_read.strip(b"\0") and not data[:known].strip(b"\0")
         if is_emptied or not (_is_still(self._last_read, data) and _is_still(self._first, first)):
             self.is_truncated = True
             raise TruncatedError
-        return first, data
+        self._size = found.st_size
+        return found.st_mtime_ns, first, data
 
     def read(self) -> bool:
         """Reads one chunk. Returns False at the end of the file. Take all that can be taken first."""
-        known, modified = len(self._last_read), os.fstat(self.fd).st_mtime_ns
-        first, data = self._read_on(_CHUNK)
+        known = len(self._last_read)
+        modified, first, data = self._read_on(_CHUNK)
         if not first.startswith(self._first):
             self._first_digest = None
-        self._first, self.modified, new = first, modified, data[known:]
+        self._first, new = first, data[known:]
+        if new:
+            self.modified = modified
         if new.startswith(b"\0") and self._pass_hole(new):
             return True
-        self._offset, self._last_read = self._offset + len(new), data[-_REMEMBERED:]
+        self._offset, self._last_read = self._offset + len(new), data[-REMEMBERED:]
         self._buffer += new
         self._is_complete &= not new
         return bool(new)

@@ -39,11 +39,11 @@ class Mark(NamedTuple):
         """Whether the open file has the bytes of the marked one. Its first may have been punched out."""
         found, first = os.fstat(fd), os.pread(fd, self.first.length, 0)
         is_punched = found.st_ino == self.inode and first.startswith(b"\0") and self.last.length > 0
-        return (
-            found.st_size >= self.offset
-            and (Digest.of(first) == self.first or is_punched)
-            and Digest.of(os.pread(fd, self.last.length, self.offset - self.last.length)) == self.last
-        )
+        if found.st_size < self.offset or not (Digest.of(first) == self.first or is_punched):
+            return False
+        last = os.pread(fd, self.last.length, self.offset - self.last.length)
+        hole_ends_in_last = is_punched and last.startswith(b"\0") and not last.endswith(b"\0")
+        return Digest.of(last) == self.last or hole_ends_in_last
 
 
 class Position(NamedTuple):

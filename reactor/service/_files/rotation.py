@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
+from itertools import dropwhile
 from typing import NamedTuple
 
 from reactor.service._files.listing import Listing, listing_of
-from reactor.service._files.log_file import LogFile
+from reactor.service._files.log_file import REMEMBERED, LogFile
 from reactor.service._files.position import Mark, Position
 from reactor.service._files.watcher import identity, status
 
@@ -28,77 +29,110 @@ def find_files(
     None is later than the file at `before`.
     """
     with ExitStack() as undo:
-        found, taken = Found([], []), list(known)
-        located: list[tuple[Mark, str, LogFile]] = []
+        files: list[LogFile] = []
+        taken = list(known)
 
-        def add_later(after: str | None, before: str | None) -> None:
-            for file in open_later(path, after, position.since, limit, taken, before):
+        def hold(opened: list[LogFile]) -> list[LogFile]:
+            for file in opened:
                 undo.callback(file.close)
                 taken.append(file.identity)
-                found.files.append(file)
+            return opened
 
-        for mark in position.marks:
-            name, file = _locate(
-                path, mark, position.since if mark is position.marks[-1] else 0, limit, taken
-            )
-            if name is None or file is None:
-                found.missing.append(mark)
-            else:
-                undo.callback(file.close)
-                file.go_to(mark.offset)
-                taken.append(file.identity)
-                located.append((mark, name, file))
-        for place in reversed(range(len(located))):
-            if _is_reused(path, position, located[place:]):
-                _, _, file = located.pop(place)
-                taken.remove(file.identity)
-                file.close()
+        last = position.marks[-1] if position.marks else None
+        places: dict[int, tuple[Mark, str, LogFile]] = {}
+        # Any file fits the mark of an empty one, and any log that of a header, so those choose last.
+        for index, mark in sorted(enumerate(position.marks), key=lambda pair: -pair[1].first.length):
+            if place := _locate(path, mark, position.since if mark is last else 0, limit, taken):
+                places[index] = mark, *place
+                hold([place[1]])[0].go_to(mark.offset)
         newest = copy = None
-        for mark, name, file in located:
-            is_last = mark is position.marks[-1]
-            # A copy is followed by the file that was truncated. An empty file may have been copied since.
-            if copy is not None or (is_last and not mark.first.length):
-                add_later(copy, None if name == path else name)
-            found.files.append(file)
-            newest, copy = name if is_last else None, name if file.identity[1] != mark.inode else None
+        doubtful: list[tuple[str, LogFile]] = []
+        for _, (mark, name, file) in sorted(places.items()):
+            if mark is not last and mark.first.length < REMEMBERED:
+                doubtful.append((name, file))
+                continue
+            is_copy, rotated = file.identity[1] != mark.inode, None if name == path else name
+            if copy is not None:  # A copy is followed by the file that was truncated.
+                files += hold(open_later(path, copy, position.since, limit, taken, rotated))
+            elif mark is last and not is_copy:
+                if earlier := hold(open_forerunners(path, rotated, file, mark, position.since, limit, taken)):
+                    file.go_to(0)
+                files += earlier
+            if mark is last and file.is_short:
+                file.modified = max(file.modified, position.since)
+            file.is_copy = is_copy and name != path
+            files.append(file)
+            newest, copy = name if mark is last else None, name if is_copy else None
         if newest != path:
-            add_later(newest or copy, before)
+            files += hold(open_later(path, newest or copy, position.since, limit, taken, before))
+        for name, file in doubtful:
+            if _is_rotated(path, name) or not any(map(file.is_within, files)):
+                files.insert(_place_in_line(path, file, files), file)
+            else:  # A backup.
+                file.close()
         undo.pop_all()
-    return found
+    return Found(files, [mark for index, mark in enumerate(position.marks) if index not in places])
 
 
-def _is_reused(path: str, position: Position, located: list[tuple[Mark, str, LogFile]]) -> bool:
-    """Any file fits the mark of an empty one, so a later file with its inode is told by its place in line."""
-    (mark, name, file), *later = located
-    if mark.first.length or mark is position.marks[-1] or any(each == path for _, each, _ in later):
-        return False
-    times = [each.modified for _, _, each in later if not each.is_blank]
-    return name == path or not later or any(file.modified >= each for each in times)
+def open_forerunners(
+    path: str, name: str | None, file: LogFile, mark: Mark, since: int, limit: int, taken: Collection[object]
+) -> list[LogFile]:
+    """The rotated files that come before `file`, which fits the mark only because it begins as they do.
+
+    That is so if the marked file was empty, or had only the header of every log. Then a file that was written
+    after `since` fits the mark too, and goes on differently. It is the first of these, and is at the mark.
+    `name` is where `file` is, if not at the path.
+    """
+    later, wanted = open_later(path, None, since, limit, taken, name), []
+    try:
+        others = [each for each in later if not each.is_within(file)]
+        others = list(dropwhile(lambda each: not mark.fits(each.fd), others))
+        if others:
+            others[0].go_to(mark.offset)
+        for each in others:
+            each.is_copy = True
+        wanted = others
+    finally:
+        for each in set(later).difference(wanted):
+            each.close()
+    return wanted
+
+
+def _place_in_line(path: str, file: LogFile, files: list[LogFile]) -> int:
+    """A later log may have the inode and the first bytes of a short one, so its age says where it belongs."""
+
+    def turn(each: LogFile) -> tuple[bool, tuple[int, float, str]]:
+        name = name_of(path, each)
+        return name is None, _age(name or path)
+
+    own = turn(file)
+    return next((index for index, each in enumerate(files) if turn(each) > own), len(files))
 
 
 def _locate(
     path: str, mark: Mark, since: int, limit: int, taken: Collection[object]
-) -> tuple[str | None, LogFile | None]:
-    for candidate in _candidates(path, mark, since):
-        file = LogFile.open(candidate, limit)
-        if file is not None:
+) -> tuple[str, LogFile] | None:
+    for name in _candidates(path, mark, since):
+        if (file := LogFile.open(name, limit)) is not None:
             with ExitStack() as undo:
                 undo.callback(file.close)
                 if file.identity not in taken and mark.fits(file.fd):
                     undo.pop_all()
-                    return candidate, file
-    return None, None
+                    return name, file
+    return None
 
 
 def _candidates(path: str, mark: Mark, since: int) -> Iterator[str]:
-    """First whatever has its inode.
+    """First whatever has its inode. If it was empty, only the name tells it from a stranger with that.
 
     Then what may be a copy, which is never older than the last write that we saw.
     """
     present = status(path)
     if present is not None and present.st_ino == mark.inode:
         yield path
-    yield from _with_inode(path, mark.inode)
+    yield from (
+        each for each in _with_inode(path, mark.inode) if mark.first.length or _is_rotated(path, each)
+    )
     if mark.first.length:
         related = [(each, status(each)) for each in _named_alike(path)]
         copies = [
@@ -106,8 +140,19 @@ def _candidates(path: str, mark: Mark, since: int) -> Iterator[str]:
             for each, found in related
             if found and found.st_mtime_ns >= since and identity(found) != identity(present)
         ]
-        yield from sorted(filter(lambda each: os.access(each, os.R_OK, effective_ids=True), copies), key=_age)
+        copies = [each for each in copies if os.access(each, os.R_OK, effective_ids=True)]
+        # One from the very tick of that write may be the copy before, with the same header.
+        copies.sort(key=lambda each: ((age := _age(each))[0] == since, age))
+        yield from (each for each in copies if _is_rotated(path, each))
         yield path  # The log may have been moved to another file system.
+        yield from (each for each in copies if not _is_rotated(path, each))  # It may be only a backup.
+
+
+def _is_rotated(path: str, neighbour: str) -> bool:
+    """Whether the neighbour has a name that rotation gives to the log."""
+    name = os.path.basename(neighbour)
+    logs = os.path.basename(path), os.path.basename(os.path.realpath(path))
+    return any(name == log or re.fullmatch(_family(log, name), name) for log in logs)
 
 
 def _folders(path: str) -> Iterator[tuple[str, Listing]]:
@@ -135,7 +180,8 @@ def name_of(path: str, file: LogFile) -> str | None:
     """Where among the path's neighbours an open file is now. None if it is at the path, or gone."""
     if identity(status(path)) == file.identity:
         return None
-    return next(iter(_with_inode(path, file.identity[1])), None)
+    names = _with_inode(path, file.identity[1])  # After a mount, they may be of another file system.
+    return next((name for name in names if identity(status(name)) == file.identity), None)
 
 
 def open_later(
@@ -166,7 +212,8 @@ def _family(name: str, rotated: str | None) -> str:
     """app-1.log may be another program's log, so it counts only if ours has been given a name like it."""
     stem, extension = os.path.splitext(name)
     inside = re.escape(stem) + _NUMBERED + re.escape(extension)
-    return inside if rotated and extension and re.fullmatch(inside, rotated) else re.escape(name) + _NUMBERED
+    is_inside = rotated and extension and re.fullmatch(inside, rotated)
+    return inside if is_inside else rf"{re.escape(name)}({_NUMBERED}|\.old)"
 
 
 def _age(path: str) -> tuple[int, float, str]:

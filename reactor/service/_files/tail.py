@@ -112,14 +112,14 @@ class Tail(FileWatcher):
             if rerouted or self._is_blind:
                 self._open_newest(has_arrived=arrivals > 0)
             self._watch_files()
+            if self._paused or (self._current is not None and (events or rerouted)):
+                self._hold_copies()
         except OSError:
             self._may_have_missed = True
             raise
         finally:  # The files that are open are read whatever becomes of the next.
             if not self._paused:
                 self._has_more = self._read()
-            elif self._files:
-                self._look_behind(self._files[-1])
         self._is_caught_up = not self._paused and not self._has_more
 
     def _find_place(self, saved: Position) -> None:
@@ -161,7 +161,7 @@ class Tail(FileWatcher):
             raise
         if file is not None:
             self._add(file)
-        self._may_have_missed = False
+            self._may_have_missed = False  # Until then, a writer may yet fill one that we passed over.
 
     def _open_missed(self, present: LogFile | None) -> None:
         newest = self._files[-1] if self._files else None
@@ -170,41 +170,51 @@ class Tail(FileWatcher):
         taken = [*self._identities(), present and present.identity]
         self._insert(len(self._files), rotation.open_later(self._path, after, since, self._limit, taken))
 
+    def _hold_copies(self) -> None:
+        """While reading is held up, since a copy may be compressed before we come to the truncation."""
+        if 0 < len(self._files) < _MOST_OPEN:
+            self._look_behind(self._files[-1])
+            self._files[-1].check()
+            for file in [each for each in self._files if each.is_truncated]:
+                self._follow_truncation(file)
+
     def _look_behind(self, file: LogFile) -> bool:
-        """A file that was empty may have been written, copied and truncated since.
+        """A short file may have been written, copied and truncated since, and yet begin as it did.
 
         Returns whether there are such copies, which are put before it.
         """
-        if not file.is_blank:
+        if not file.is_short:
             return False
         modified, first = os.fstat(file.fd).st_mtime_ns, file.peek()
-        if modified == file.modified and not first:
+        if not first.startswith(file.first) or (modified <= file.modified and first == file.first):
             return False
-        count = len(self._files)
+        copies = []
         if file is self._files[-1]:
-            taken, name = self._identities(), rotation.name_of(self._path, file)
-            copies = rotation.open_later(self._path, None, file.modified, self._limit, taken, name)
-            self._insert(count - 1, copies, first)
+            name, taken = rotation.name_of(self._path, file), self._identities()
+            copies = rotation.open_forerunners(
+                self._path, name, file, file.mark(), file.modified, self._limit, taken
+            )
+        if copies:
+            self._start_again(file, copies)
         file.modified = modified
         file.begins_with(first)
-        return len(self._files) > count
+        return bool(copies)
 
     def _identities(self) -> list[object]:
         return [file.identity for file in self._files]
 
-    def _insert(self, place: int, files: list[LogFile], first: bytes = b"") -> None:
-        """Takes the files over, or closes them. A copy of what the log still has `first` is left out."""
+    def _insert(self, place: int, files: list[LogFile]) -> None:
+        """Takes the files over, or closes them."""
         try:
-            wanted = [file for file in files if not (first and first.startswith(file.peek()))]
-            for file in wanted:
+            for file in files:
                 # The inode alone does not tell, since it may have been reused.
                 mark = self._bookmarks.get(file.identity)
                 if mark is not None and mark.offset > file.mark().offset and mark.fits(file.fd):
                     file.go_to(mark.offset)
-            self._files[place:place] = wanted
-        finally:
-            for file in set(files).difference(self._files):
-                file.close()
+        except BaseException:
+            _close(files)
+            raise
+        self._files[place:place] = files
 
     def _add(self, file: LogFile) -> None:
         try:
@@ -217,6 +227,8 @@ class Tail(FileWatcher):
         except BaseException:
             file.close()
             raise
+        if file.is_short and not self._files:  # What was rotated before we began is no copy of it.
+            file.modified = max(file.modified, self._since)
         self._bookmarks.pop(file.identity, None)
         self._history = None
         self._files.append(file)
@@ -253,9 +265,11 @@ class Tail(FileWatcher):
             try:
                 has_read = file.read()
             except TruncatedError:
-                self._follow_truncation(file)
+                if not self._follow_truncation(file):
+                    file.finish_line()
+                    self._current = file
                 return True
-            is_over = is_deleted or len(later) > 1
+            is_over = is_deleted or len(later) > 1 or (file.is_copy and bool(later))
             if has_read or ((is_superseded or is_over) and file.finish_line()):
                 self._current = file
                 return True
@@ -264,23 +278,35 @@ class Tail(FileWatcher):
                 return True
         return False
 
-    def _follow_truncation(self, file: LogFile) -> None:
-        """What had not been read may be in a copy."""
+    def _follow_truncation(self, file: LogFile) -> bool:
+        """What had not been read may be in a copy. Returns False if what had been must be taken first."""
         position, modified = Position(file.modified, [file.mark()]), os.fstat(file.fd).st_mtime_ns
-        name = rotation.name_of(self._path, file)
-        copies = rotation.find_files(self._path, position, self._limit, self._identities(), name).files
-        if not copies and file.finish_line():
-            self._current = file
-            return
+        name, lost = rotation.name_of(self._path, file), file.unread
+        copies, missing = rotation.find_files(self._path, position, self._limit, self._identities(), name)
+        is_ready = False
+        try:
+            is_ready = file.can_give_way_to(None if missing else copies[0])
+        finally:
+            if not is_ready:
+                _close(copies)
+        if is_ready:
+            self._start_again(file, copies)
+            file.modified = modified
+            if missing and lost:
+                log.warning("%r was truncated, and no copy has the %d bytes not yet read", self._path, lost)
+        return is_ready
+
+    def _start_again(self, file: LogFile, copies: list[LogFile]) -> None:
+        """From its top, after the copies. It takes them over, or closes them."""
+        for copy in copies:
+            copy.is_copy = True
         self._insert(self._files.index(file), copies)
         try:
             file.start_again()
         except BaseException:
-            for copy in copies:
-                self._files.remove(copy)
-                copy.close()
+            self._files = [each for each in self._files if each not in copies]
+            _close(copies)
             raise
-        file.modified = modified
 
     def _let_go(self, file: LogFile, is_deleted: bool) -> None:
         if not is_deleted:
@@ -308,6 +334,11 @@ class Tail(FileWatcher):
             self._owes_caught_up = False
             if self._on_caught_up is not None:
                 self._on_caught_up(self)
+
+
+def _close(files: list[LogFile]) -> None:
+    for file in files:
+        file.close()
 
 
 def _now() -> int:
