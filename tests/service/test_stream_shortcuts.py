@@ -512,3 +512,55 @@ def test_the_wires_hooks_do_not_look_public(kind):
         "on_drain",
         "on_close",
     }
+
+
+@pytest.mark.parametrize("kind", ["plain", "tls", "unix"])
+def test_two_ends_that_both_close_with_output_waiting_do_not_wait_for_each_other(loop, kind):
+    if kind == "unix":
+        ends = [Stream(loop, each).read_chunks(nothing) for each in socket.socketpair()]
+    else:
+        ends = linked(loop, kind == "tls")
+    for end in ends:
+        end.write(bytes(15 * MUCH))
+        assert end.unsent
+        end.close()
+    run_until(loop, lambda: all(end.closed for end in ends))
+
+
+@pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX])
+@pytest.mark.parametrize("half_closes", [False, True])
+def test_a_peer_that_sends_all_before_it_reads_gets_the_output_of_a_closed_stream(
+    loop, tmp_path, family, half_closes
+):
+    got, errors = [], []
+
+    def refuse(listener, stream):
+        stream.on_close = keep_in(errors)
+        stream.write(bytes(15 * MUCH))
+        stream.close()
+
+    def ask(address):
+        with socket.socket(family) as peer:
+            peer.settimeout(WAIT)
+            peer.connect(address)
+            peer.sendall(bytes(15 * MUCH))
+            if half_closes:
+                peer.shutdown(socket.SHUT_WR)
+            got.append(sum(map(len, iter(lambda: peer.recv(MUCH), b""))))
+
+    with Listener(loop, LOOPBACK if family == socket.AF_INET else str(tmp_path / "s"), refuse) as listener:
+        (asking := threading.Thread(target=ask, args=[listener.address])).start()
+        run_until(loop, lambda: errors)
+        asking.join()
+    assert (got, errors) == ([15 * MUCH], [None])
+
+
+def test_closing_a_stream_that_only_wrote_leaves_the_input_to_a_unix_sockets_reader(loop, closing):
+    near, far = map(closing, socket.socketpair())
+    writer = Stream(loop, near.dup())
+    writer.write(bytes(MUCH))
+    writer.close()
+    far.send(b"request")
+    loop.run_once(0)
+    assert near.recv(99, socket.MSG_DONTWAIT) == b"request"
+    writer.abort()

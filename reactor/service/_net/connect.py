@@ -138,6 +138,7 @@ class Connecting(Anchored):
         self._end_race()
         disable_nagle(io.file)
         self._shaking = stream = Stream(self._loop, io.file)
+        stream._owns_input = True
         if self._secure is None:
             self._finish(stream, None)
         else:

@@ -186,6 +186,7 @@ class Listener(Anchored, Closable):
 
     def _admit(self, connection: socket.socket) -> None:
         stream = Stream(self._loop, connection)
+        stream._owns_input = True
         stream._when_gone(self._on_stream_closed)
         self._streams[stream] = False
         if self._max_connections is not None:

@@ -19,13 +19,17 @@ class Linger:
     """Discards input until the output has arrived, and then calls `on_done(error)`.
 
     Input that meets a closed socket resets the connection, and the kernel drops what it had yet to send.
+    While some of the output is still ours, the peer may be waiting to finish its own before it reads. Then
+    `on_done` is called only for an error, and another Linger follows the flush.
     """
 
     def __init__(self, connection: Connection, on_done: Callable[[OSError | None], object]) -> None:
         self._connection, self._on_done = connection, on_done
         loop = self._connection.engine
         self._io = api.hide(Io(loop, self._connection.fd, self._discard)).start()
-        self._poll = api.hide(Timer(loop, self._look)).start(_POLL, repeat=_POLL)
+        self._poll = api.hide(Timer(loop, self._look))
+        if not self._connection.unsent():
+            self._poll.start(_POLL, repeat=_POLL)
         self.keep_alive = api.keeps_alive(self._connection.watcher)
 
     def _look(self, timer: Timer) -> None:
@@ -38,7 +42,10 @@ class Linger:
         except OSError as error:
             self._on_done(error)
         else:
-            if data == b"" or not system.is_in_flight(self._connection.file):
+            if not self._poll.active:
+                if data == b"":
+                    self._io.stop()
+            elif data == b"" or not system.is_in_flight(self._connection.file):
                 self._on_done(None)
 
     @property

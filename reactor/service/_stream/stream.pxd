@@ -40,6 +40,7 @@ cdef class StreamBase(Receiver):
     cdef Py_ssize_t _read_limit, _high_water, _low_water, _write_limit
     cdef char _stage, _input, _output
     cdef bint _paused, _delivering, _delivery_due, _dropped_output, _refuses_writes
+    cdef public bint _owns_input
     cdef object __weakref__
 
     @cython.final
@@ -64,6 +65,10 @@ cdef class StreamBase(Receiver):
     @cython.final
     cdef inline bint _takes_output(self) noexcept
     cdef _go_on_ending(self)
+    cdef bint _may_discard_input(self) except -1
+    cdef _begin_lingering(self)
     cdef _end_output(self)
+    @cython.locals(tls=Tls)
+    cdef bint _waits_for_program(self) except -1
     cpdef _finish(self, error)
     cdef _callback_for(self, str name)

@@ -96,6 +96,7 @@ class StreamBase(Receiver):
     _delivering: bool  # A read callback is running.
     _delivery_due: bool
     _dropped_output: bool  # A failure closed it while some was unsent.
+    _owns_input: bool  # It has read, or is a connection that we made.
     _refuses_writes: bool  # The program has ended the output, so a write is its mistake.
 
     def __init__(self, loop: Loop, file: int | HasFileno) -> None:
@@ -254,6 +255,7 @@ class StreamBase(Receiver):
         """It reads only when no delivery is due, which bounds the buffer and keeps messages apart."""
         wire, wanted = self._wire, self._takes_input() and self._input == _FLOWING and not self._delivery_due
         if self._stage != _CLOSED and wanted != wire.reading:
+            self._owns_input = True
             wire.set_reading(wanted)
 
     def _room(self) -> int:
@@ -476,15 +478,31 @@ class StreamBase(Receiver):
         if self._tls is not None and self._error is None:
             wire.end_output()  # Its close_notify is more output to flush.
         if wire.unsent():
+            if self._stage == _CLOSING and self._linger is None and self._may_discard_input():
+                self._begin_lingering()
             return
         if self._stage == _OPEN and self._input != _END_TOLD and self._is_socket():
             self._end_output()
         elif self._input == _FLOWING and self._error is None and wire.is_in_flight():
-            self._stage, self._linger = _LINGERING, Linger(self._connection, self._finish)
+            self._begin_lingering()
+            self._stage = _LINGERING
             self._follow_input()
             self._end_output()
         else:
             self._finish(self._error)
+
+    def _may_discard_input(self) -> bool:
+        """A Unix socket that the program gave us only to write may have its reader on another descriptor."""
+        connection = self._connection
+        if connection.file[0].kind != system.STREAM_SOCKET or self._input != _FLOWING or connection.reading:
+            return False
+        return self._owns_input or not is_unix(connection.fd)
+
+    def _begin_lingering(self) -> None:
+        earlier, self._linger = self._linger, None
+        if earlier is not None:
+            earlier.stop()
+        self._linger = Linger(self._connection, self._finish)
 
     def _end_output(self) -> None:
         if self._output < _ENDED and (self._tls is None or self._stage == _LINGERING):
@@ -531,7 +549,21 @@ class StreamBase(Receiver):
         self._on_gone = callback
 
     def _on_idle(self) -> None:
-        self._finish(TimeoutError(f"nothing was read or written for {self.idle_timeout:g} s"))
+        seconds = self.idle_timeout
+        if self._waits_for_program():
+            self.idle_timeout = seconds
+        else:
+            self._finish(TimeoutError(f"nothing was read or written for {seconds:g} s"))
+
+    def _waits_for_program(self) -> bool:
+        """A coroutine that is slow to come for its input does not make the peer idle."""
+        if self._puller is None or self._stage != _OPEN or self._top().unsent():
+            return False
+        tls, fd = self._tls, self._connection.fd
+        has_news = (
+            system.unread(fd) > 0 or system.has_hung_up(fd) or (tls is not None and tls._plain is not None)
+        )
+        return has_news or (bool(self._framer.buffer) and not self._puller.is_waiting())
 
     # For the face for coroutines, which takes each piece itself. The stream reads only while a task waits. It
     # finds out at the next input that none does, so that a task which comes straight back costs no system

@@ -137,6 +137,23 @@ async def test_output_lost_to_an_idle_timeout_is_raised_by_the_end_of_the_block(
                 await asyncio.sleep(5)
 
 
+@pytest.mark.parametrize("kind", ["unix", "tls"])
+async def test_a_slow_consumer_does_not_make_its_peer_idle(kind):
+    near, far = await pair(kind)
+    async with near, far:
+        with virtual_time(asyncio.get_running_loop()):
+            near.idle_timeout = 0.1
+            for _ in range(2):
+                await far.send(b"one\ntwo\n")
+                for line in (b"one\n", b"two\n"):
+                    await asyncio.sleep(0.55)
+                    assert await near.read_line() == line
+            await far.send(b"unfinished")
+            with pytest.raises(TimeoutError):
+                await near.read_line()
+        far.abort()
+
+
 async def test_input_that_a_program_never_read_is_raised_by_the_close():
     async with Process(["sleep", "600"], stdin=PIPE) as process:
         await process.stdin.send(bytes(1 << 20))
@@ -219,6 +236,18 @@ async def test_a_tail_goes_on_after_the_latest_line_taken(tmp_path):
     log.rename(tmp_path / "log.1")
     async with Tail(log, position=position) as tail:
         append(log, b"4\n")
+        assert [await anext(tail) for _ in range(3)] == [b"2\n", b"3\n", b"4\n"]
+
+
+async def test_a_slow_consumer_of_a_tail_gets_the_lines_of_a_copy_that_was_removed_meanwhile(tmp_path):
+    (log := tmp_path / "log").write_bytes(b"1\n2\n")
+    async with Tail(log, from_start=True) as tail:
+        assert await anext(tail) == b"1\n"
+        append(log, b"3\n")
+        (copy := tmp_path / "log.1").write_bytes(log.read_bytes())
+        log.write_bytes(b"4\n")
+        await turns()
+        copy.unlink()
         assert [await anext(tail) for _ in range(3)] == [b"2\n", b"3\n", b"4\n"]
 
 
