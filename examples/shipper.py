@@ -12,6 +12,7 @@ not lose them. Give each spool file a name of its own. Hidden and unreadable one
 """
 
 import asyncio
+import hashlib
 import os
 import signal
 import ssl
@@ -20,6 +21,7 @@ import tomllib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -55,7 +57,7 @@ class Session:
         async with Directory(spool, completed=True, existing=True, exclude=lambda n: n[0] == ".") as changes:
             async for change, name in changes:
                 if change == "completed" and (file := spool / name).is_file() and os.access(file, os.R_OK):
-                    commit = partial(remove, file, file.stat().st_ctime_ns)
+                    commit = partial(remove, file, version_of(file))
                     await self.send(file, file.read_bytes(), commit)
 
     async def hear_answers(self) -> None:
@@ -78,9 +80,13 @@ def save(path: Path, position: str) -> None:
     os.replace(file.name, path)
 
 
-def remove(file: Path, changed: int) -> None:
+def version_of(file: Path) -> object:
+    return attrgetter("st_ino", "st_size", "st_mtime_ns")(file.stat())
+
+
+def remove(file: Path, sent: object) -> None:
     with suppress(FileNotFoundError):
-        if file.stat().st_ctime_ns == changed:  # If not, it holds what has yet to be sent.
+        if version_of(file) == sent:  # If not, it holds what has yet to be sent.
             file.unlink()
 
 
@@ -100,7 +106,7 @@ async def ship(config: dict[str, Any], leaving: asyncio.Event) -> None:
                     source.cancel()
                 await session.unanswered.join()
                 hearing.cancel()
-        except* (OSError, EOFError) as failures:
+        except* (OSError, EOFError, ValueError) as failures:  # The last, if a log is not a file.
             delay = 0.05 if clock() - began > 60 else min(2 * delay or 0.05, 5)  # A long session was sound.
             print(f"will retry in {delay:g} s: {failures.exceptions[0]}", file=sys.stderr)
             with suppress(TimeoutError):
@@ -110,21 +116,33 @@ async def ship(config: dict[str, Any], leaving: asyncio.Event) -> None:
 async def load(path: str) -> dict[str, Any]:
     config = tomllib.loads(Path(path).read_text("utf-8-sig"))
     match config.get("upstream"), config.get("logs"):
-        case [str(), int(port)], [*logs] if 0 < port < 65536 and all(isinstance(log, str) for log in logs):
+        case [str(host), int(port)], [*logs] if 0 < port < 65536 and all(type(log) is str for log in logs):
             pass
         case _:
             raise ValueError('it needs upstream = ["host", port] and logs = ["path", ...]')
+    if not all(0 < len(label) < 64 for label in host.removesuffix(".").split(".")):
+        raise ValueError(f"{host!r} is not the name of a host")
     for key in ("spool", "state"):
         if not isinstance(config.get(key), str) or not os.path.isdir(config[key]):
             raise ValueError(f"{key} must name a folder that exists")
+    if unexpanded := [log for log in logs if log.startswith("~") or "*" in log]:
+        raise ValueError(f"~ and * are not expanded, so write out {unexpanded[0]!r}")
+    files = [Path(each).absolute() for each in (*logs, path, str(config.get("authority", path)))]
+    folders = [config["state"], *(each.parent for each in files), *(each.resolve().parent for each in files)]
+    if Path(config["spool"]).resolve() in {Path(each).resolve() for each in folders}:
+        raise ValueError("spool must be a folder of its own, since every file in it is removed")
     try:
         config["tls"] = ssl.create_default_context(cafile=config.get("authority"))
     except (OSError, TypeError) as error:
         raise ValueError(f"cannot load the authority {config['authority']!r}: {error}") from None
-    config["saved"] = {Path(log): Path(config["state"], quote(log, safe="")) for log in logs}
+    logs = files[: len(logs)]
+    config["saved"] = {log: Path(config["state"], hashlib.sha256(bytes(log)).hexdigest()) for log in logs}
     for log, saved in config["saved"].items():  # A log may be rotated before the first connection.
-        async with Tail(log, from_start=True, position=saved.read_text() if saved.exists() else None) as tail:
-            save(saved, tail.position)
+        try:
+            async with Tail(log, True, position=saved.read_text() if saved.exists() else None) as tail:
+                save(saved, tail.position)
+        except ValueError as error:
+            raise ValueError(f"{error} (the position of {log} is in {saved})") from None
     return config
 
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from subprocess import PIPE
 from urllib.parse import quote, unquote
@@ -138,7 +139,7 @@ class Scene:
 
     async def first_unsaved(self):
         """The number of the line after the saved position. There must be one."""
-        saved = [each.read_text() for each in self.state.glob("*app.log")]
+        saved = [each.read_text() for each in self.state.glob(sha256(bytes(self.log)).hexdigest())]
         async with Tail(self.log, from_start=True, position=saved[0] if saved else None) as tail:
             return int((await anext(tail)).split()[1])
 
@@ -304,7 +305,37 @@ def test_a_rotation_before_the_first_connection_loses_nothing(tmp_path):
     play(story, tmp_path)
 
 
-VALID = 'upstream = ["localhost", 1]\nlogs = []\nspool = "."\nstate = "."\n'
+@pytest.mark.time_limit(90)
+def test_a_spool_file_whose_mode_changes_before_the_answer_is_removed(tmp_path):
+    async def story(scene):
+        scene.answering.clear()
+        (report := scene.spool / "report").write_bytes(b"first")
+        async with scene.shipper():
+            await scene.until(lambda: scene.others)
+            report.chmod(0o400)
+            scene.answering.set()
+        assert not report.exists()
+
+    play(story, tmp_path)
+
+
+@pytest.mark.time_limit(90)
+def test_a_log_that_stops_being_a_file_does_not_end_it(tmp_path):
+    async def story(scene):
+        async with scene.shipper(stderr=PIPE) as shipper:
+            assert await notified(scene) == "READY=1"
+            scene.log.mkdir()
+            shipper.send_signal(signal.SIGHUP)
+            while not (await shipper.stderr.read_line()).startswith(b"will retry"):
+                assert shipper.returncode is None
+            scene.log.rmdir()
+            scene.write(1)
+            await scene.until(lambda: scene.arrived == 1)
+
+    play(story, tmp_path)
+
+
+VALID = 'upstream = ["localhost", 1]\nlogs = []\nspool = "spool"\nstate = "."\n'
 
 
 @pytest.mark.parametrize(
@@ -315,10 +346,16 @@ VALID = 'upstream = ["localhost", 1]\nlogs = []\nspool = "."\nstate = "."\n'
         (VALID.replace(", 1", ""), "upstream"),
         (VALID.replace('state = "."', 'state = "missing"'), "state must name a folder"),
         (VALID.replace("[]", '["/"]'), "not a regular file"),
+        (VALID.replace('"spool"', '"."'), "folder of its own"),
+        (VALID.replace("[]", '["spool/app.log"]'), "folder of its own"),
+        (VALID.replace("[]", '["~/app.log"]'), "not expanded"),
+        (VALID.replace("[]", '["*.log"]'), "not expanded"),
+        (VALID.replace("localhost", "localhost.."), "not the name of a host"),
         (VALID + 'authority = "missing.pem"', "missing.pem"),
     ],
 )
 def test_bad_settings_give_one_line_that_names_the_cause(text, cause, tmp_path):
+    (tmp_path / "spool").mkdir()
     if text is not None:
         (tmp_path / "settings").write_text(text)
     done = subprocess.run(
