@@ -240,9 +240,11 @@ class Log(World):
             self.settle()
             self.write()
             self.finish_line()
-            shutil.copyfile(self.path, self.folder / "app.log.old")
+            copy = shutil.copyfile(self.path, self.folder / "app.log.old")
             self.empty()
-            self.settle()  # Its name would not say whether it came before another of the same tick.
+            self.settle()
+            # Its name would not say that it came before a numbered file of the same tick.
+            os.utime(copy, ns=(0, copy.stat().st_mtime_ns - 1))
 
     def back_up(self):
         shutil.copyfile(self.path, self.folder / "app.bak")

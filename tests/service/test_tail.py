@@ -278,6 +278,25 @@ def test_a_backup_is_not_taken_for_the_rotated_copy(loop, log):
     assert read(loop, log, position)[0] == b"one\ntwo\n"
 
 
+@pytest.mark.parametrize("turns", range(1, 5))
+def test_a_backup_that_had_nothing_new_is_not_followed_after_a_restart(loop, log, turns):
+    log.write_bytes(b"old\n")
+    tail, lines = follow(loop, log, from_start=True)
+    rest(loop)
+    later(shutil.copyfile(log, log.with_suffix(".bak")))
+    log.write_bytes(b"one\n")
+    for _ in range(turns):
+        loop.run_once(0)
+    tail.stop()
+    tail, more = follow(loop, log, position=tail.position)
+    rest(loop)
+    append(log, b"two\n")
+    shutil.copyfile(log, log.with_suffix(".bak"))
+    rest(loop)
+    tail.stop()
+    assert lines + more == [b"old\n", b"one\n", b"two\n"]
+
+
 def test_a_paused_tail_holds_copies_that_are_compressed_meanwhile(loop, log):
     log.write_bytes(written := b"old\n" * 300)
     tail, lines = follow(loop, log, from_start=True)

@@ -18,6 +18,7 @@ class TruncatedError(Exception):
 
 class LogFile:
     identity: tuple[int, int]
+    first_size: int  # When it was opened.
     modified: int  # A copy that has more than we know of it was written later than this.
 
     def __init__(self, fd: int, limit: int) -> None:
@@ -47,7 +48,7 @@ class LogFile:
             raise
         try:
             found = os.fstat(file.fd)
-            file.identity, file.modified = identity(found), found.st_mtime_ns
+            file.identity, file.first_size, file.modified = identity(found), found.st_size, found.st_mtime_ns
             file.begins_with(file.peek())
         except BaseException:
             file.close()

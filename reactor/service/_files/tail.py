@@ -307,6 +307,10 @@ class Tail(FileWatcher):
             self._files = [each for each in self._files if each not in copies]
             _close(copies)
             raise
+        # At once, since a position would not say that it is a copy, which the next may be written over.
+        for copy in copies:
+            if copy.mark().offset >= copy.first_size:
+                self._let_go(copy, is_deleted=False)
 
     def _let_go(self, file: LogFile, is_deleted: bool) -> None:
         if not is_deleted:
