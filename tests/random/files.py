@@ -18,6 +18,7 @@ from typing import ClassVar
 import reactor
 from reactor.service import Directory, Path, Tail
 from reactor.service._files import inotify
+from reactor.service._files.listing import file_time
 from reactor.testing import virtual_time
 from tests import namespaces
 from tests.helpers import open_fds
@@ -240,14 +241,21 @@ class Log(World):
             self.settle()
             self.write()
             self.finish_line()
-            copy = shutil.copyfile(self.path, self.folder / "app.log.old")
+            copy = self.copy_as("app.log.old")
             self.empty()
             self.settle()
             # Its name would not say that it came before a numbered file of the same tick.
             os.utime(copy, ns=(0, copy.stat().st_mtime_ns - 1))
 
     def back_up(self):
-        shutil.copyfile(self.path, self.folder / "app.bak")
+        self.copy_as("app.bak")
+
+    def copy_as(self, name):
+        """A name with no number would not say that it came after a numbered file of the same tick."""
+        latest = max((each.stat().st_mtime_ns for each in self.folder.glob("app.log?[0-9]*")), default=0)
+        while file_time() <= latest:
+            pass
+        return shutil.copyfile(self.path, self.folder / name)
 
     def empty(self):
         self.writer.truncate(0)

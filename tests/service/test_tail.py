@@ -297,6 +297,34 @@ def test_a_backup_that_had_nothing_new_is_not_followed_after_a_restart(loop, log
     assert lines + more == [b"old\n", b"one\n", b"two\n"]
 
 
+def test_a_backup_that_had_nothing_new_is_not_held_during_a_pause(loop, log):
+    log.write_bytes(b"old\n")
+    position = read(loop, log)[1]
+    later(shutil.copyfile(log, log.with_suffix(".bak")))
+    log.write_bytes(b"one\n")
+    tail, lines = follow(loop, log, position=position)
+    tail.pause()
+    rest(loop)
+    shutil.copyfile(log, log.with_suffix(".bak"))
+    tail.resume()
+    rest(loop)
+    tail.stop()
+    assert lines == [b"one\n"]
+
+
+@pytest.mark.parametrize("name", ["app.bak", "app.log.old"])
+def test_a_log_that_was_last_written_in_the_tick_of_its_copy_is_read(loop, log, name):
+    log.write_bytes(b"old\n")
+    position = read(loop, log)[1]
+    copy = shutil.copyfile(log, log.with_name(name))
+    log.write_bytes(b"one\n")
+    rotate(log, "rename")
+    tick = time.time_ns()
+    for each in copy, f"{log}.1":
+        os.utime(each, ns=(tick, tick))
+    assert read(loop, log, position)[0] == b"one\n"
+
+
 def test_a_paused_tail_holds_copies_that_are_compressed_meanwhile(loop, log):
     log.write_bytes(written := b"old\n" * 300)
     tail, lines = follow(loop, log, from_start=True)

@@ -18,7 +18,6 @@ class TruncatedError(Exception):
 
 class LogFile:
     identity: tuple[int, int]
-    first_size: int  # When it was opened.
     modified: int  # A copy that has more than we know of it was written later than this.
 
     def __init__(self, fd: int, limit: int) -> None:
@@ -29,6 +28,7 @@ class LogFile:
         self._is_complete = False  # Nothing will be added to its last line.
         self.is_truncated = False  # It has been seen to be, and has not started again.
         self.is_copy = False  # No writer will add to it, but the next copy may be written over it.
+        self.is_spent = False  # A copy that had nothing new when it was found.
         self._offset = 0
         self._size = 0  # When it was last seen to be intact.
         self._first = b""
@@ -48,7 +48,7 @@ class LogFile:
             raise
         try:
             found = os.fstat(file.fd)
-            file.identity, file.first_size, file.modified = identity(found), found.st_size, found.st_mtime_ns
+            file.identity, file.modified = identity(found), found.st_mtime_ns
             file.begins_with(file.peek())
         except BaseException:
             file.close()
@@ -114,6 +114,7 @@ class LogFile:
         self._offset, self._first, self._first_digest = offset, first, None
         self._last_read = self._last_taken = last
         self._buffer.clear()
+        self.is_spent = False
         self._searched, self._size, self._is_complete, self.is_truncated = 0, 0, False, False
 
     def skip(self, size: int) -> None:

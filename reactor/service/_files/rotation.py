@@ -61,6 +61,7 @@ def find_files(
             if mark is last and file.is_short:
                 file.modified = max(file.modified, position.since)
             file.is_copy = is_copy and name != path
+            file.is_spent = file.is_copy and os.fstat(file.fd).st_size <= mark.offset
             files.append(file)
             newest, copy = name if mark is last else None, name if is_copy else None
         if newest != path:
@@ -196,6 +197,9 @@ def open_later(
         identity(status(path)),
     )
     start = (since, float("inf"), "") if after is None else _age(after)
+    if after is not None and not re.search(_NUMBERED + r"(\.\D*)?$", after):
+        # Its name does not say which files of its tick came later, and a repeat is better than a loss.
+        start = start[0], float("-inf"), ""
     ages = {each: _age(each) for each in _named_alike(path) if re.fullmatch(pattern, os.path.basename(each))}
     end = (float("inf"),) if before is None else _age(before)
     files: list[LogFile] = []

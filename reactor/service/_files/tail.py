@@ -111,6 +111,7 @@ class Tail(FileWatcher):
         try:
             if rerouted or self._is_blind:
                 self._open_newest(has_arrived=arrivals > 0)
+            self._drop_spent_copies()
             self._watch_files()
             if self._paused or (self._current is not None and (events or rerouted)):
                 self._hold_copies()
@@ -125,6 +126,8 @@ class Tail(FileWatcher):
     def _find_place(self, saved: Position) -> None:
         if self._resumes:
             self._files, missing = rotation.find_files(self._path, saved, self._limit)
+            if saved.since == self._since + 1:  # What was rotated in this very tick has been read.
+                self._since = saved.since
             if any(mark.first.length for mark in missing):
                 log.warning(
                     "a file of the saved position of %r is gone, with any lines not yet read", self._path
@@ -307,10 +310,12 @@ class Tail(FileWatcher):
             self._files = [each for each in self._files if each not in copies]
             _close(copies)
             raise
-        # At once, since a position would not say that it is a copy, which the next may be written over.
-        for copy in copies:
-            if copy.mark().offset >= copy.first_size:
-                self._let_go(copy, is_deleted=False)
+        self._drop_spent_copies()
+
+    def _drop_spent_copies(self) -> None:
+        """At once, or the next backup, written over one, would pass for the log. The last holds our place."""
+        for file in [each for each in self._files[:-1] if each.is_spent]:
+            self._let_go(file, is_deleted=False)
 
     def _let_go(self, file: LogFile, is_deleted: bool) -> None:
         if not is_deleted:
