@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -126,7 +127,7 @@ class Tail(FileWatcher):
     def _find_place(self, saved: Position) -> None:
         if self._resumes:
             self._files, missing = rotation.find_files(self._path, saved, self._limit)
-            if saved.since == self._since + 1:  # What was rotated in this very tick has been read.
+            if self._since < saved.since <= time.time_ns():  # What was rotated in this very tick has been read.
                 self._since = saved.since
             if any(mark.first.length for mark in missing):
                 log.warning(
