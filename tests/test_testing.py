@@ -57,6 +57,27 @@ def test_asyncio_jumps_but_not_while_a_job_is_on_a_thread():
     assert aio.run(main()) == pytest.approx(HOUR)
 
 
+@pytest.mark.parametrize("delay", [0.1, 2 / 3, 7, HOUR])
+@pytest.mark.parametrize("uptime", [0, 4e7])
+def test_rounding_neither_holds_a_timeout_back_nor_shows_it_as_early(delay, uptime):
+    async def main():
+        loop = asyncio.get_running_loop()
+        for _ in range(50):  # Each begins at another reading of the clock.
+            with virtual_time(loop, autojump=False) as clock:
+                clock.advance(uptime)
+                deadline, seen = loop.time() + delay, []
+                loop.call_at(deadline, lambda seen=seen: seen.append(loop.time()))
+                clock.advance(delay)
+                for _ in range(3):
+                    await asyncio.sleep(0)
+                assert seen and seen[0] >= deadline
+                clock.autojump, deadline = True, loop.time() + delay
+                await asyncio.sleep(delay)
+                assert loop.time() >= deadline
+
+    aio.run(main())
+
+
 def test_a_service_job_and_the_grace_hold_a_jump_back(loop):
     order = []
     with virtual_time(loop, grace=20):
@@ -130,6 +151,19 @@ def test_untidy(reactor_loop):
 """,
     )
     assert re.search(r"left <.*'forgotten'.*; an unreaped child", report) and "2 passed, 1 error" in report
+
+
+def test_the_marker_is_enough_for_virtual_time(tmp_path):
+    test = """
+import pytest
+@pytest.mark.reactor_clock
+def test_marked(reactor_loop):
+    began = reactor_loop.time()
+    reactor_loop.call_later(3600, int)
+    reactor_loop.run()
+    assert reactor_loop.time() - began > 3599
+"""
+    assert "1 passed" in run_pytest(tmp_path, test)
 
 
 @pytest.mark.parametrize("number", range(3))

@@ -37,6 +37,7 @@ cpdef check_thread(Loop loop)
 cpdef leave_loop(Watcher timer)
 cpdef changed(Loop loop)
 cpdef int64_t now(Loop loop) except? -1
+cpdef bint is_time_virtual(Loop loop) except -1
 cpdef prepare_priority(Loop loop, int priority)
 cpdef list watchers(Loop loop)
 cpdef list watchers_of(Loop loop, int fd)

@@ -189,6 +189,11 @@ def now(loop: Loop) -> int:
     return _clocks_of(loop).monotonic.now()
 
 
+def is_time_virtual(loop: Loop) -> bool:
+    """Whether the loop's clocks stand still until a test moves them."""
+    return _clocks_of(loop).controller is not None
+
+
 def prepare_priority(loop: Loop, priority: int) -> None:
     """Call before a watcher's `_priority` is set by hand."""
     loop._ready.prepare(priority)

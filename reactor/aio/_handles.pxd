@@ -14,6 +14,7 @@ cdef extern from *:
     bint is_unshared "rx_is_unshared"(object handle)
 
 cdef int _MOST_SPARES
+cdef double _MOST_ROUNDING
 
 cdef class Handle
 
@@ -24,7 +25,10 @@ cdef class Owner:
     cdef bint _debugging, _hides_handles
     cdef list _parked
     cdef Handle _spare
+    cdef double _reached
 
+    @cython.final
+    cdef double _time(self) except? -1
     @cython.final
     cdef inline bint _may_call(self) except -1
     @cython.final

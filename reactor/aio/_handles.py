@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _ABSENT: Any = Absent()
 _MOST_SPARES = 256
+_MOST_ROUNDING = 1e-6
 
 
 class Owner:
@@ -35,6 +36,14 @@ class Owner:
     _hides_handles: bool
     _parked: list[Any]  # Oldest first: what came due in another kind of run, or was added by another thread.
     _spare: Handle | None  # The top of a stack. Making and freeing a handle is an eighth of a task switch.
+    _reached: (
+        float  # On virtual time, the `when` of the latest timer that rounding had put ahead of the clock.
+    )
+
+    def _time(self) -> float:
+        """A sum of floats can end just past a virtual clock, and a timer must not see that it is early."""
+        now = api.now(self._engine) / 1e9
+        return self._reached if 0 < self._reached - now < _MOST_ROUNDING else now
 
     def _may_call(self) -> bool:
         """A task cannot be stepped outside `run_forever`, nor in a native run that another task began."""
@@ -162,6 +171,12 @@ class Handle(Alarm):
 
 class TimerHandle(Handle):
     _deadline_given: float
+
+    def _fire(self) -> None:
+        owner = self._owner
+        if api.is_time_virtual(owner._engine) and self._deadline_given > owner._time():
+            owner._reached = self._deadline_given
+        Handle._fire(self)
 
     def _as_stock(self) -> Any:
         owner: Any = self._owner

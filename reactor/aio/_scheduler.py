@@ -24,6 +24,7 @@ from reactor.aio._patches import Skipped
 Callback = Callable[..., object]
 _Future, _CREATE_FUTURE = asyncio.Future, Skipped(asyncio.SelectorEventLoop, "create_future")
 _CLOCK_JUMP = 0.001
+_LESS_ROUNDING = 1 - 2**-50
 
 
 class Scheduler(Owner):
@@ -174,7 +175,7 @@ class Scheduler(Owner):
 
     def time(self) -> float:
         """The loop's monotonic time, in seconds."""
-        return api.now(self._engine) / 1e9
+        return self._time()
 
     def call_soon(self, callback: Callback, *args: Any, context: Context | None = None) -> asyncio.Handle:
         """Calls `callback(*args)` in the next turn, and returns a handle that can cancel that."""
@@ -213,6 +214,8 @@ class Scheduler(Owner):
             return self.call_at(self.time() + delay, callback, *args, context=context)
         deadline = api.later(api.now(self._engine), api.nanoseconds(delay))
         when = float("inf") if deadline == api.NEVER else deadline / 1e9
+        if api.is_time_virtual(self._engine):
+            when = self._time() + float(delay)
         return self._at(deadline, when, callback, args, context)  # type: ignore[return-value]
 
     def call_at(
@@ -224,6 +227,9 @@ class Scheduler(Owner):
     def _deadline_for(self, when: float) -> int:
         if self._clock_follower is not None:
             self._follow_clock(None)
+        if api.is_time_virtual(self._engine):  # Advancing by a delay must reach `time() + delay`.
+            delay = (when - self._clock_offset) * _LESS_ROUNDING - self._time()
+            return api.later(api.now(self._engine), api.nanoseconds(delay))
         return api.nanoseconds(when - self._clock_offset)
 
     def _clock_was_replaced(self) -> None:

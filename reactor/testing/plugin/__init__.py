@@ -22,6 +22,15 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "reactor_clock(**options): the options of the fixture's virtual_time")
 
 
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """With the marker and without the fixture, a test would wait in real time."""
+    if (
+        metafunc.definition.get_closest_marker("reactor_clock")
+        and "reactor_clock" not in metafunc.fixturenames
+    ):
+        metafunc.fixturenames.append("reactor_clock")
+
+
 def _children() -> dict[int, str]:
     """The names of this process's children, zombies included."""
     found = {}
