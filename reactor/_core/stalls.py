@@ -4,9 +4,9 @@ import logging
 import sys
 import time
 import traceback
+from _queue import Empty, SimpleQueue  # gevent replaces the one in `queue`, even if it leaves threads alone.
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 
 from reactor._core.reports import report_on
 from reactor._core.signals.pools import start_deaf_thread

@@ -3,10 +3,10 @@
 It blocks every signal, so it makes no handler necessary, and it sleeps until a client comes.
 """
 
+import importlib.util
 import json
 import logging
 import os
-import select
 import socket
 import threading
 import time
@@ -25,6 +25,17 @@ _REST = 0.002  # After each client. A flood of them then takes little of the GIL
 
 _T = TypeVar("_T")
 _log = logging.getLogger("reactor")
+
+
+def _own_select() -> Any:
+    """gevent and eventlet replace or remove `select.poll`, even if they leave threads alone."""
+    spec: Any = importlib.util.find_spec("select")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+select = _own_select()
 
 
 class _Server:

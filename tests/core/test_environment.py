@@ -112,6 +112,29 @@ def test_patching_without_threads_is_the_way_out(library):
     assert python(PATCHES[library].format(False) + USES_THREADS).splitlines()[:3] == ["worked"] * 3
 
 
+WATCHED_FROM_THREADS = """
+import logging, os, sys, threading
+import reactor
+from reactor.monitor import Monitor
+from reactor.monitor._socket import SUMMARY, ask
+
+class Log(logging.Handler):
+    def emit(self, record):
+        reported.set()
+
+reported = threading.Event()
+logging.getLogger("reactor").addHandler(Log())
+with reactor.Loop() as loop, Monitor(loop):
+    loop.stall_timeout = 0.02
+    loop.call_later(0.1, lambda: print(reported.wait(10), ask(os.getpid(), SUMMARY)[0]["strategy"]))
+    loop.run()
+"""
+
+
+def test_the_monitor_and_the_stall_watch_work_beside_greenlets(library):
+    assert python(PATCHES[library].format(False) + WATCHED_FROM_THREADS).split() == ["True", "signalfd"]
+
+
 @pytest.mark.parametrize("module", ["reactor", "reactor.aio"])
 def test_importing_is_refused_while_the_gil_is_forced_off(module):
     program = f"""
