@@ -133,6 +133,21 @@ def test_every_long_callback_is_counted_among_many_short_ones(loop, monitor):
     assert 1500 < found["Call nothing"]["calls"] < 4500
 
 
+def test_finding_a_name_is_not_charged_to_the_callback(loop, monitor):
+    class SlowToName:
+        def __call__(self, timer):
+            pass
+
+        def __getattr__(self, name):
+            time.sleep(0.05)
+            raise AttributeError(name)
+
+    reactor.Timer(loop, SlowToName()).start(0)
+    loop.run()
+    snapshot = monitor.snapshot()
+    assert snapshot["callbacks"][0]["time"] < 0.05 <= snapshot["busy_time"]
+
+
 def test_countless_names_take_bounded_memory_and_the_costliest_stays(loop, monitor):
     loop.call_soon(time.sleep, 0.2)
     for index in range(300):
@@ -326,21 +341,60 @@ def test_inspect_shows_a_stuck_callback_and_its_stack(inspect):
     assert "in await_database" in text
 
 
-def test_top_shows_it_on_a_terminal():
+@contextmanager
+def top_of(child):
+    """The command, and a function that waits for it to show some text."""
     pytest.importorskip("rich")
     screen, terminal = os.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    env, seen = os.environ | {"TERM": "xterm", "LINES": "24", "COLUMNS": "80"}, b""
-    with service(STUCK) as child:
-        command = [sys.executable, "-m", "reactor", "top", str(child.pid)]
-        with subprocess.Popen(command, cwd=ROOT, env=env, stdin=terminal, stdout=terminal) as top:
-            try:
-                while b"in await_database" not in seen:
-                    assert is_readable(screen, WAIT)
-                    seen += os.read(screen, 4096)
-            finally:
-                top.kill()
-    assert b"STUCK" in seen
+    env, seen = os.environ | {"TERM": "xterm", "LINES": "24", "COLUMNS": "80"}, bytearray()
+
+    def expect(text):
+        while text not in seen:
+            assert is_readable(screen, WAIT)
+            seen.extend(os.read(screen, 4096))
+        del seen[: seen.index(text) + len(text)]
+
+    command = [sys.executable, "-m", "reactor", "top", str(child.pid)]
+    with subprocess.Popen(command, cwd=ROOT, env=env, stdin=terminal, stdout=terminal) as top:
+        try:
+            yield top, expect
+        finally:
+            top.kill()
+
+
+def test_top_shows_it_on_a_terminal_and_gives_that_back():
+    with service(STUCK) as child, top_of(child) as (top, expect):
+        expect(b"STUCK")
+        expect(b"in await_database")
+        top.terminate()
+        expect(b"\x1b[?1049l")  # It leaves the alternate screen.
+
+
+def test_top_outlasts_a_process_that_does_not_answer_and_ends_with_it():
+    with service(STUCK) as child, top_of(child) as (top, expect):
+        expect(b"STUCK")
+        child.send_signal(signal.SIGSTOP)
+        expect(b"does not answer")
+        child.kill()
+        expect(b"has ended")
+        assert top.wait(WAIT) == 0
+
+
+def test_top_puts_a_stuck_loop_first_with_its_whole_stack(monitor):
+    idle = monitor.snapshot() | {"thread": "idle"}
+    stack = [f'  File "app.py", line 1, in level{depth}\n    call()\n' for depth in range(9)]
+    stuck = idle | {"thread": "stuck", "running": {"callback": "it", "seconds": 1, "stack": stack}}
+    lines = [text for text, _ in inside.fit([idle, idle, idle, stuck], 24)]
+    assert "thread 'stuck'" in lines[0] and "level8" in "".join(lines) and len(lines) <= 24
+    assert sum("thread 'idle'" in line for line in lines) == 3
+
+
+def test_a_snapshot_names_the_thread_of_its_loop(loop, monitor):
+    seen = []
+    loop.call_soon(lambda: seen.append(monitor.snapshot()["thread"]))
+    loop.run()
+    assert seen == [threading.current_thread().name]
 
 
 # Forks, and what it leaves alone

@@ -65,6 +65,8 @@ class Meter:
         self._until_sample -= 1
         weight = 0 if self._until_sample else self._next_weight(began)
         name = _name(entry) if weight else None  # First, since the call may end what it belongs to.
+        if weight:  # The naming is no part of the callback, and its cost would be multiplied.
+            began = c.now(c.CLOCK_MONOTONIC)
         try:
             entry._fire()
         finally:

@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import shutil
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from reactor.monitor._socket import EVERYTHING, SUMMARY, ask
 Snapshot = dict[str, Any]
 
 _TOP_CALLBACKS, _TOP_FRAMES = 5, 4
+_STUCK_ROWS = 3 + 2 * _TOP_FRAMES
 _FOLDER = re.compile(r'(?<=File ")[^"]*/')
 
 
@@ -44,20 +46,46 @@ def _top(options: argparse.Namespace) -> None:
         raise SystemExit(
             "reactor top needs rich: install the `monitor` extra, or use reactor inspect"
         ) from None
-    before: list[Snapshot] = []
-    now = ask(options.pid, SUMMARY)
+    if not sys.stdout.isatty():
+        raise SystemExit("reactor top needs a terminal: use reactor inspect")
+    signal.signal(signal.SIGTERM, lambda signo, _: sys.exit(128 + signo))  # So that the screen is given back.
+    screens = _screens(options.pid, ask(options.pid, SUMMARY))
     with Live(screen=True, auto_refresh=False) as live:
-        while True:
-            rows = shutil.get_terminal_size().lines
+        for lines in screens:
             screen = Text(no_wrap=True, overflow="ellipsis")
-            for index, each in enumerate(now):
-                recent = since(each, before[index]) if len(before) == len(now) else each
-                for text, style in report(recent, max(rows // len(now), 1)):
-                    screen.append(f"{text}\n", style)
+            for text, style in lines:
+                screen.append(f"{text}\n", style)
             screen.rstrip()
             live.update(screen, refresh=True)
             time.sleep(1)
-            before, now = now, ask(options.pid, SUMMARY)
+    print(f"pid {options.pid} has ended, or has stopped its monitor")
+
+
+def _screens(pid: int, now: list[Snapshot]) -> Iterator[list[tuple[str, str]]]:
+    """For as long as the process has a monitor."""
+    before: list[Snapshot] = []
+    trouble: list[tuple[str, str]] = []
+    while True:
+        recent = list(map(since, now, before)) if len(before) == len(now) else now
+        yield trouble + fit(recent, shutil.get_terminal_size().lines - len(trouble))
+        try:
+            before, now, trouble = now, ask(pid, SUMMARY), []
+        except (TimeoutError, PermissionError):  # The second is also what a process that is ending gives.
+            trouble = [
+                ("It does not answer: it may be stopped, or in C code that holds the GIL.", "bold red")
+            ]
+        except (ProcessLookupError, ConnectionRefusedError):
+            return
+
+
+def fit(snapshots: list[Snapshot], rows: int) -> list[tuple[str, str]]:
+    """A stuck loop comes first, and has room for its stack."""
+    lines: list[tuple[str, str]] = []
+    for index, each in enumerate(sorted(snapshots, key=lambda each: not each["running"])):
+        left = rows - len(lines)
+        share = left // (len(snapshots) - index)
+        lines += report(each, min(max(share, _STUCK_ROWS), left) if each["running"] else share)
+    return lines
 
 
 def since(now: Snapshot, before: Snapshot) -> Snapshot:
@@ -84,7 +112,11 @@ def report(snapshot: Snapshot, height: int | None = None) -> Iterator[tuple[str,
 def _lines(snapshot: Snapshot, is_brief: bool) -> Iterator[tuple[str, str]]:
     stats, lag = snapshot["stats"], snapshot["lag"]
     work = f"{stats['callbacks']:,} callbacks in {stats['turns']:,} turns"
-    yield f"pid {snapshot['pid']}  {snapshot['strategy']}  busy {snapshot['busy_share']:.0%}  {work}", "bold"
+    thread = "" if snapshot["thread"] in (None, "MainThread") else f" thread {snapshot['thread']!r}"
+    yield (
+        f"pid {snapshot['pid']}{thread}  {snapshot['strategy']}  busy {snapshot['busy_share']:.0%}  {work}",
+        "bold",
+    )
     yield f"lag  half {_quantile(lag, 0.5)}  99% {_quantile(lag, 0.99)}  worst ever {_time(lag['max'])}", ""
     if running := snapshot["running"]:
         yield f"STUCK for {_time(running['seconds'])} in {running['callback']}", "bold red"

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 import traceback
 from collections import Counter
@@ -82,6 +83,7 @@ class Monitor:
         histogram = meter.histogram()
         return {
             "pid": os.getpid(),
+            "thread": self._thread_name(),
             "uptime": uptime,
             "strategy": self._loop.signals,
             "busy_time": (busy := api.busy_time(self._loop) - self._busy_before),
@@ -100,6 +102,10 @@ class Monitor:
             "running": self._running(),
             "signals": api.held_signals(self._loop),
         }
+
+    def _thread_name(self) -> str | None:
+        ident = api.callback_in_progress(self._loop)[1]
+        return next((each.name for each in threading.enumerate() if each.ident == ident), None)
 
     def _watchers(self, most: int | None) -> dict[str, Any]:
         """Up to `most` rows of a kind, so that a thousand connections do not crowd out the one listener."""
