@@ -64,9 +64,10 @@ class Meter:
         self._note_lag(entry, began)
         self._until_sample -= 1
         weight = 0 if self._until_sample else self._next_weight(began)
-        name = _name(entry) if weight else None  # First, since the call may end what it belongs to.
-        if weight:  # The naming is no part of the callback, and its cost would be multiplied.
-            began = c.now(c.CLOCK_MONOTONIC)
+        name = None
+        if weight:
+            name = _name(entry)  # First, since the call may end what it belongs to.
+            began = c.now(c.CLOCK_MONOTONIC)  # Or the weight would multiply the cost of naming.
         try:
             entry._fire()
         finally:

@@ -36,9 +36,7 @@ class Owner:
     _hides_handles: bool
     _parked: list[Any]  # Oldest first: what came due in another kind of run, or was added by another thread.
     _spare: Handle | None  # The top of a stack. Making and freeing a handle is an eighth of a task switch.
-    _reached: (
-        float  # On virtual time, the `when` of the latest timer that rounding had put ahead of the clock.
-    )
+    _reached: float  # On virtual time, the `when` of the last timer that rounding put ahead of the clock.
 
     def _time(self) -> float:
         """A sum of floats can end just past a virtual clock, and a timer must not see that it is early."""

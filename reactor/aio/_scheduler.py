@@ -24,7 +24,7 @@ from reactor.aio._patches import Skipped
 Callback = Callable[..., object]
 _Future, _CREATE_FUTURE = asyncio.Future, Skipped(asyncio.SelectorEventLoop, "create_future")
 _CLOCK_JUMP = 0.001
-_LESS_ROUNDING = 1 - 2**-50
+_LESS_ROUNDING = 1 - 2**-50  # Takes a few of a float's last places off, which a sum may have added.
 
 
 class Scheduler(Owner):

@@ -125,9 +125,8 @@ class Monitor:
         if watcher is None or seconds < _STUCK_AFTER or (frame := sys._current_frames().get(thread)) is None:
             return None
         return {
-            "callback": api.report_on(watcher).replace(
-                ", stopped", ""
-            ),  # What fires once has stopped by now.
+            # What fires once has stopped by now.
+            "callback": api.report_on(watcher).replace(", stopped", ""),
             "seconds": seconds,
             "stack": traceback.format_stack(frame, 30),
         }

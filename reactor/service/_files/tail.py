@@ -127,9 +127,8 @@ class Tail(FileWatcher):
     def _find_place(self, saved: Position) -> None:
         if self._resumes:
             self._files, missing = rotation.find_files(self._path, saved, self._limit)
-            if (
-                self._since < saved.since <= time.time_ns()
-            ):  # What was rotated in this very tick has been read.
+            # What was rotated in this very tick has been read.
+            if self._since < saved.since <= time.time_ns():
                 self._since = saved.since
             if any(mark.first.length for mark in missing):
                 log.warning(
